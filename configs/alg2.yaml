@@ -1,0 +1,11 @@
+# Algorithm 2: one example per update, in stored order.
+data: mnist
+model: softmax
+algorithm: sgd-sequential
+alpha: 0.001
+batch_size: 1
+gamma: 1e-4
+epochs: 10
+seed: 0
+checkpoint_every: 6000
+dtype: float32

@@ -1,0 +1,11 @@
+# Algorithm 4: minibatches in stored order.
+data: mnist
+model: softmax
+algorithm: minibatch-sequential
+alpha: 0.05
+batch_size: 60
+gamma: 1e-4
+epochs: 10
+seed: 0
+checkpoint_every: 100
+dtype: float32
