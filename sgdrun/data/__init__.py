@@ -1,0 +1,1 @@
+"""From files and arrays to the examples that training sees, and the recipe that makes more of them."""

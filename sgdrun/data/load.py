@@ -1,0 +1,115 @@
+"""The dataset that a config asks for."""
+
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from sgdrun.config import Config
+from sgdrun.config.schema import IN_MEMORY
+from sgdrun.data import cache, idx, meter
+from sgdrun.data.dataset import Column, Dataset, Recipe
+from sgdrun.data.formats import files_of, format_of, from_memory, read_file
+from sgdrun.data.matrix import Matrix
+from sgdrun.data.prepare import prepare
+from sgdrun.data.source import Source
+from sgdrun.errors import InputError
+from sgdrun.files import digest, file_digest, source_digest
+
+log = logging.getLogger(__name__)
+
+TABLE_KEYS = ("target", "drop", "categorical", "decimal", "encoding")
+OPTION_KEYS = (*TABLE_KEYS, "dtype", "model", "bias", "standardize", "test_fraction", "validation_fraction")
+ANNOUNCE_ABOVE_BYTES = 5_000_000
+
+
+class Arrays(NamedTuple):
+    """Data from Python: arrays, sparse matrices or data frames. A frame may hold its own target."""
+
+    X: Any
+    y: Any = None
+    X_test: Any = None
+    y_test: Any = None
+
+
+def data_key(config: Config) -> tuple[Any, ...]:
+    """Configs with equal keys share one dataset."""
+    return config.data, config.test_data, *(getattr(config, key) for key in OPTION_KEYS)
+
+
+def load_dataset(config: Config, arrays: Arrays | None = None) -> Dataset:
+    if config.data == "meter-readings":
+        return _meter_dataset(config)
+    if config.data == IN_MEMORY:
+        if arrays is None:
+            raise config.error(
+                "data", "this run's data came from Python. Pass it to sgdrun.train, or set data."
+            )
+        source = from_memory(arrays.X, arrays.y, "X", config)
+        test = None if arrays.X_test is None else from_memory(arrays.X_test, arrays.y_test, "X_test", config)
+        return _prepare(config, source, test)
+    paths = [idx.MNIST_FOLDER if config.data == "mnist" else Path(config.data)]
+    paths += [Path(config.test_data)] if config.test_data else []
+    try:
+        key = _content_key(config, paths)
+    except InputError as error:
+        raise config.error("test_data" if paths[0].exists() and paths[1:] else "data", str(error)) from None
+    if dataset := cache.fetch(key):
+        return dataset
+    if sum(file.stat().st_size for file in files_of(paths[0])) > ANNOUNCE_ABOVE_BYTES:
+        log.info("Preparing %s; later runs take it from the cache.", Path(config.data).name)
+    if len(paths) == 2 and {format_of(path) for path in paths} == {"libsvm"}:
+        from sgdrun.data.libsvm import read_libsvm
+
+        dataset = prepare(_without_table_keys(config), *read_libsvm(paths))
+    else:
+        dataset = _prepare(config, *read_file(paths[0], config))
+    if key == _content_key(config, paths):  # else the file was edited while it was read
+        cache.keep(key, dataset)
+    return dataset
+
+
+def _content_key(config: Config, paths: list[Path]) -> str:
+    try:
+        contents = [
+            [(file.name if path.is_dir() else file.suffixes, file_digest(file)) for file in files_of(path)]
+            for path in paths
+        ]
+    except OSError as error:
+        raise InputError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
+    return digest(source_digest("data"), contents, data_key(config)[2:])
+
+
+def _prepare(config: Config, source: Source, test: Source | None = None) -> Dataset:
+    if config.test_data:
+        test = read_file(Path(config.test_data), config)[-1]
+    return prepare(config if source.kind == "table" else _without_table_keys(config), source, test)
+
+
+def _without_table_keys(config: Config) -> Config:
+    for key in TABLE_KEYS:
+        if getattr(config, key):
+            raise config.error(key, f"{key} applies only to tables, and {config.data} is not one. Remove it.")
+    return config
+
+
+def _meter_dataset(config: Config) -> Dataset:
+    """The readings as a table, without the cost of importing the table reader."""
+    if config.test_data:
+        raise config.error("test_data", "test_data does not apply to meter-readings. Remove it.")
+    X, y = meter.meter_readings(meter.DAYS)
+    matrix = Matrix(X, y, "meter-readings")
+    dataset = _prepare(config.replace(target=None) if config.target == "energy" else config, matrix)
+    learned = dataset.description.recipe
+    numbers = zip(
+        np.mean(X, axis=0).tolist(), learned.centre or (0.0, 0.0), learned.scale or (1.0, 1.0), strict=True
+    )
+    columns = tuple(
+        Column(name, *each) for name, each in zip(("temperature", "occupancy"), numbers, strict=True)
+    )
+    recipe = Recipe(
+        "table", 2, columns, target="energy", target_mean=learned.target_mean, classes=learned.classes
+    )
+    return Dataset.of(dataset.splits, msgspec.structs.replace(dataset.description, recipe=recipe))
