@@ -1,0 +1,37 @@
+"""Least squares by minibatch SGD as one plain function."""
+
+from typing import Any
+
+import numpy as np
+
+from sgdrun.config import build_config, from_keywords
+from sgdrun.config.schema import ONLY_AT_THE_END
+from sgdrun.data.matrix import number_examples
+from sgdrun.data.rows import as_matrix
+from sgdrun.training.models import squared_loss
+from sgdrun.training.resolve import resolve
+from sgdrun.training.threads import available_cores, serial_blas
+from sgdrun.training.trainer import Trainer
+
+COMPILE_ABOVE_SECONDS = 1.0  # a small call must never wait for Numba, nor write to its cache
+
+
+def minibatch_sgd(
+    X: Any, y: Any, lr: float, batch_size: int, epochs: int, seed: int = 0
+) -> tuple[list[float], float, float]:
+    """Fit y ≈ w·x + b from zero, and return `(w, b, loss)`; `loss` is the final mean squared error over X.
+
+    Each epoch shuffles a fresh `list(range(n))` with the one `random.Random(seed)` and cuts it into batches.
+    An update subtracts lr times the batch's mean of 2·(w·x + b − y)·x. Features are not scaled, and no file
+    is written. If lr is too large, the numbers grow without bound, to inf or NaN.
+    """
+    config = build_config(
+        from_keywords({"alpha": lr, "batch_size": batch_size, "epochs": epochs, "seed": seed})
+    )
+    examples = number_examples(X, y, "float64")
+    config = config.replace(model="least-squares", bias=True, checkpoint_every=ONLY_AT_THE_END)
+    problem = resolve(config, examples, outputs=1, evaluates=False, patience=COMPILE_ABOVE_SECONDS)
+    with np.errstate(all="ignore"), serial_blas:
+        (parameters,) = Trainer(problem, threads=available_cores()).fit()
+        w, b = parameters[:-1], parameters[-1]
+        return w.tolist(), float(b), float(squared_loss(as_matrix(examples.X) @ w + b, examples.y).mean())

@@ -1,0 +1,1 @@
+"""The mathematics and the one trainer. Nothing here reads data files or writes results."""

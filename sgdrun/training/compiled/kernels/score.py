@@ -1,0 +1,83 @@
+"""The kernel that sums errors and losses, with another checkpoint in each lane."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sgdrun.data.rows import Array
+from sgdrun.training.compiled.arguments import Examples, Plan
+from sgdrun.training.compiled.kernels import elementary  # noqa: F401 (defines np.exp on tiles)
+from sgdrun.training.compiled.kernels.compiler import inline
+from sgdrun.training.compiled.kernels.layouts import LAYOUTS, Batch
+from sgdrun.training.compiled.kernels.tiles import load, shape, store, zeros
+from sgdrun.training.models import MODELS
+
+
+@inline
+def softmax_error_and_loss(sheet: Array, at: int, outputs: int, y: float, with_loss: bool, zero: Any) -> Any:
+    """The sheet holds the scores of classes 1 and up, less that of class 0."""
+    lanes = shape(zero)[2]
+    top, winner, own = zero, zero, zero
+    for k in range(1, outputs):
+        z = load(sheet, at + (k - 1) * lanes, zero)
+        top, winner, own = np.maximum(top, z), np.where(z > top, k, winner), np.where(zero + k == y, z, own)
+    if not with_loss:
+        return winner != y, zero
+    total = np.exp(-top)
+    for k in range(outputs - 1):
+        total += np.exp(load(sheet, at + k * lanes, zero) - top)
+    return winner != y, np.log(total) + (top - own)
+
+
+def build_score(plan: Plan, model: str, stack_size: int) -> Callable[..., None]:
+    layout, lanes, rows, columns, width = plan
+    find_scores = LAYOUTS[layout][0]
+    is_softmax, error_of, loss_of = (
+        model == "softmax",
+        inline(MODELS[model].error),
+        inline(MODELS[model].loss),
+    )
+
+    def score(
+        examples: Examples, with_loss: bool, order: Array, weights: Array, sheet: Array, totals: Array
+    ) -> None:
+        tile, zero = zeros(weights, lanes, rows, columns), zeros(weights, stack_size, 1, 1)
+        block = len(sheet) // width
+        for first in range(0, len(order), block):
+            last = min(first + block, len(order))
+            for at in range(0, len(sheet), width):
+                for k in range(0, width, lanes):
+                    store(sheet, at + k, load(weights, len(weights) - width + k, tile))  # the bias
+            for part in range(examples.step):
+                of_part = Examples(examples.starts[part:], *examples[1:])
+                find_scores(of_part, Batch(order, first, last, sheet, width, tile), weights, True)
+            errors, losses = zero, zero  # in the run's dtype for one block, and in float64 across blocks
+            for position in range(first, last):
+                at, y = (position - first) * width, examples.targets[order[position]]
+                if is_softmax:
+                    error, loss = softmax_error_and_loss(sheet, at, examples.outputs, y, with_loss, zero)
+                else:
+                    error, loss = error_of(load(sheet, at, zero), y), loss_of(load(sheet, at, zero), y)
+                errors, losses = errors + error, losses + loss
+            store(sheet, 0, errors)
+            store(sheet, stack_size, losses)
+            for k in range(2 * stack_size):
+                totals[k] += sheet[k]
+
+    return score
+
+
+def build_cut() -> Callable[..., None]:
+    def cut(starts: Array, columns: Array, part_size: int, part_starts: Array) -> None:
+        """Find where each sparse example reaches each multiple of `part_size` features."""
+        parts = (len(part_starts) - 1) // (len(starts) - 1)
+        for example in range(len(starts) - 1):
+            item = starts[example]
+            for part in range(parts):
+                while item < starts[example + 1] and columns[item] < part * part_size:
+                    item += 1
+                part_starts[example * parts + part] = item
+        part_starts[-1] = starts[-1]
+
+    return cut

@@ -1,0 +1,56 @@
+"""`random.Random.shuffle`, draw for draw, on an array.
+
+Python swaps each place i, from the last down, with a place drawn below i + 1. It draws by taking the top
+bits of the Mersenne Twister's next word, as many as i + 1 has, until the number is small enough.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sgdrun.data.rows import Array
+from sgdrun.training.compiled.kernels.compiler import inline
+
+WORDS, MIDDLE = 624, 397
+
+
+@inline
+def _twist(twister: Array) -> None:
+    for k in range(WORDS - MIDDLE):
+        twister[k] = _mixed(twister[k], twister[k + 1], twister[k + MIDDLE])
+    for k in range(WORDS - MIDDLE, WORDS - 1):
+        twister[k] = _mixed(twister[k], twister[k + 1], twister[k + MIDDLE - WORDS])
+    twister[WORDS - 1] = _mixed(twister[WORDS - 1], twister[0], twister[MIDDLE - 1])
+
+
+@inline
+def _mixed(word: int, following: int, distant: int) -> int:
+    joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
+    return distant ^ (joined >> 1) ^ ((joined & 1) * 0x9908B0DF)
+
+
+@inline
+def _tempered(word: Any) -> int:
+    word ^= word >> 11
+    word ^= (word << 7) & 0x9D2C5680
+    word ^= (word << 15) & 0xEFC60000
+    return word ^ (word >> 18)
+
+
+def build_shuffle() -> Callable[[Array, Array, Array], None]:
+    def shuffle(twister: Array, order: Array, partners: Array) -> None:
+        used, place = np.int64(twister[WORDS]), len(order) - 1
+        for bits in range(32, 1, -1):
+            while place + 1 >= 1 << (bits - 1):
+                if used >= WORDS:
+                    _twist(twister)
+                    used = np.int64(0)
+                partners[place] = drawn = _tempered(np.int64(twister[used])) >> (32 - bits)
+                place -= drawn <= place  # no branch: a third of the draws fail, unpredictably
+                used += 1
+        twister[WORDS] = used
+        for place in range(len(order) - 1, 0, -1):
+            order[place], order[partners[place]] = order[partners[place]], order[place]
+
+    return shuffle

@@ -1,0 +1,66 @@
+"""Choosing a layout and a tile that fit the problem and the CPU, and arrays in that layout."""
+
+import math
+
+import numpy as np
+
+from sgdrun.data.rows import SparseRows, Split, stored_values
+from sgdrun.training.compiled.arguments import Examples, Plan
+from sgdrun.training.compiled.machine_code import cpu
+
+CACHED_BYTES = 40_000
+TOGETHER = 4  # examples in a dense tile, and in a group of residuals
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def native_lanes(dtype: np.dtype) -> int:
+    features = cpu()[1]
+    return (64 if "+avx512f" in features else 32 if "+avx" in features else 16) // dtype.itemsize
+
+
+def _accumulators() -> int:
+    """How many registers a tile may fill. AVX-512 and Arm have 32, older x86 has 16."""
+    return 12 if "+sse2" in cpu()[1] and "+avx512f" not in cpu()[1] else 20
+
+
+def _even_share(count: int, most: int) -> int:
+    """The size of the fewest equal groups of at most `most` that cover `count`."""
+    return math.ceil(count / math.ceil(count / most))
+
+
+def plan_along_outputs(examples: Split, outputs: int, together: int) -> Plan:
+    lanes = min(native_lanes(examples.X.dtype), 1 << (outputs - 1).bit_length())
+    registers = math.ceil(outputs / lanes)
+    if isinstance(examples.X, SparseRows):
+        columns = _even_share(registers, _accumulators() // 2)
+        layout, rows = "sparse", {1: 8 if lanes > 4 else 4, 2: 4, 3: 2, 4: 2}.get(columns, 1)
+    else:
+        layout, rows = "wide", together
+        columns = _even_share(registers, _accumulators() // max(rows, 2))
+    return Plan(layout, lanes, rows, columns, round_up(registers, columns) * lanes)
+
+
+def plan_training(examples: Split, outputs: int, together: int) -> Plan:
+    wide = plan_along_outputs(examples, outputs, together)
+    lanes, features = native_lanes(examples.X.dtype), examples.X.shape[1]
+    columns = _even_share(outputs, _accumulators() // max(together, 2))
+    padded = round_up(outputs, columns)
+    # Instructions per example. The long layout pays to sum the lanes of each score.
+    long_cost = padded * (math.ceil(features / lanes) + 4)
+    wide_cost = features * max(wide.width // wide.lanes, 2)
+    if together > 1 and padded * features * examples.X.dtype.itemsize > CACHED_BYTES:
+        long_cost = long_cost * 3 // 2  # it reads all weights again for each tile of examples
+    if wide.layout == "sparse" or wide_cost < long_cost:
+        return wide
+    group_lanes = min(lanes, 1 << (padded - 1).bit_length())
+    return Plan("long", lanes, together, columns, round_up(padded, group_lanes))
+
+
+def flat_examples(examples: Split, outputs: int) -> Examples:
+    X, none = examples.X, np.zeros(0, np.int64)
+    starts, columns = (X.starts, X.columns) if isinstance(X, SparseRows) else (none, none)
+    values, targets = stored_values(X), np.ascontiguousarray(examples.y, X.dtype)
+    return Examples(starts, 1, columns, values, targets, X.shape[1], outputs)
