@@ -1,0 +1,1 @@
+"""Runs on disk: making them safely, finding them and reading them."""

@@ -1,0 +1,98 @@
+"""`run.json`, and the names of the other files in a run's folder."""
+
+import functools
+import importlib.metadata
+import platform
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+
+from sgdrun import __version__
+from sgdrun.errors import InputError
+from sgdrun.training.threads import available_cores
+
+FORMAT = 1
+RECORD, CONFIG, CURVE, TIMES = "run.json", "config.yaml", "errors.csv", "times.csv"
+MODEL, RECIPE, CHECKPOINTS = "model.npz", "features.json", "checkpoints.npy"
+FILES = {RECORD, CONFIG, CURVE, TIMES, MODEL, RECIPE, CHECKPOINTS}
+
+
+class DamagedRun(InputError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"{path}: this run is damaged ({cause}). Train it again, or delete its folder.")
+
+
+class Stored(msgspec.Struct, frozen=True):
+    size: int
+    digest: str
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str
+    name: str
+    aliases: list[str] = []
+    status: Literal["finished", "diverged"]
+    config: dict[str, Any]
+    train_error: float | None  # these four are null for a diverged run
+    test_error: float | None
+    train_loss: float | None
+    validation_error: float | None
+    updates: int
+    epochs: float  # where the run ended or diverged
+    train_seconds: float
+    evaluate_seconds: float
+    finished_at: str
+    engine: str
+    data_fingerprint: str
+    rows: dict[str, int]
+    features: int
+    outputs: int
+    notes: list[str]
+    versions: dict[str, str]
+    hardware: dict[str, Any]
+    files: dict[str, Stored]
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    try:
+        content = path.read_bytes()
+        version = msgspec.json.decode(content, type=_Version).format
+        if version <= FORMAT:
+            record = msgspec.json.decode(content, type=Record)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise DamagedRun(path, getattr(error, "strerror", error)) from None
+    if version > FORMAT:
+        raise InputError(
+            f"{path}: a newer sgdrun wrote this run (format {version}; this one reads {FORMAT}). Upgrade sgdrun."
+        )
+    needed = {"algorithm", "alpha", "batch_size", "data", "epochs", "model", "seed"}
+    if not needed <= record.config.keys() or not record.files.keys() <= FILES:
+        raise DamagedRun(path, "its config or its list of files was changed")
+    return record
+
+
+@functools.cache
+def versions(engine: str) -> dict[str, str]:
+    loaded = {"sgdrun": __version__, "python": platform.python_version(), "numpy": np.__version__}
+    return loaded | ({"numba": importlib.metadata.version("numba")} if engine == "compiled" else {})
+
+
+@functools.cache
+def hardware() -> dict[str, Any]:
+    details = Path("/proc/cpuinfo")
+    lines = details.read_text().splitlines() if details.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.processor()
+    return {
+        "cpu": processor,
+        "cores": available_cores(),
+        "system": f"{platform.system()} {platform.machine()}",
+    }

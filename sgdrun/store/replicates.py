@@ -1,0 +1,161 @@
+"""Runs that differ only in their seed, and the words for how settings differ."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sgdrun.config.schema import KEYS, PATH_KEYS
+from sgdrun.data.rows import Array
+from sgdrun.store.run import Run
+from sgdrun.text import metric_text
+
+MAIN_KEYS = (
+    "data",
+    "algorithm",
+    "optimizer",
+    "schedule",
+    "iterate",
+    "alpha",
+    "batch_size",
+    "gamma",
+    "epochs",
+    "seed",
+    "dtype",
+)
+METRIC_TITLES = {
+    "train_error": "training error",
+    "test_error": "test error",
+    "validation_error": "validation error",
+    "train_loss": "training loss",
+}
+ALGORITHM_TITLES = {
+    "sgd": "Alg. 1: SGD, random",
+    "sgd-sequential": "Alg. 2: SGD, sequential",
+    "minibatch": "Alg. 3: minibatch, random",
+    "minibatch-sequential": "Alg. 4: minibatch, sequential",
+}
+SYMBOLS = {"alpha": "α", "batch_size": "B", "gamma": "γ", "beta": "β", "beta2": "β₂", "epsilon": "ε"}
+
+
+@dataclass(frozen=True)
+class Replicates:
+    runs: list[Run]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return {key: value for key, value in self.runs[0].config.items() if key != "seed"}
+
+    @property
+    def finished(self) -> list[Run]:
+        return [run for run in self.runs if run.status == "finished"]
+
+    @property
+    def diverged(self) -> int:
+        return len(self.runs) - len(self.finished)
+
+    def values(self, metric: str, epoch: float | None = None) -> list[float]:
+        """Each finished run's metric at the end, or at its last checkpoint up to `epoch`."""
+        if epoch is None:
+            return [value for run in self.finished if (value := getattr(run, metric)) is not None]
+        values = [float(run.curve[metric][run.curve["epoch"] <= epoch][-1]) for run in self.finished]
+        return [value for value in values if value == value]
+
+    def mean(self, metric: str, epoch: float | None = None) -> float:
+        values = self.values(metric, epoch)
+        return statistics.mean(values) if values else math.nan
+
+    def spread(self, metric: str, epoch: float | None = None) -> float:
+        """The sample standard deviation; NaN for a single run."""
+        values = self.values(metric, epoch)
+        return statistics.stdev(values) if len(values) > 1 else math.nan
+
+    def rank(self, metric: str, epoch: float | None = None) -> tuple[float, float]:
+        """Sorts by the mean, but a setting at which some seed diverged comes after all at which none did."""
+        return self.diverged / len(self.runs), self.mean(metric, epoch) if self.finished else math.inf
+
+    def is_share(self, metric: str) -> bool:
+        return self.runs[0].classifies and metric != "train_loss"
+
+    def summary(self, metric: str, epoch: float | None = None) -> str:
+        mean, spread = self.mean(metric, epoch), self.spread(metric, epoch)
+        if spread != spread:
+            return metric_text(mean, self.is_share(metric))
+        plus_minus = f"{100 * spread:.2f}" if self.is_share(metric) else f"{spread:.2g}"
+        return f"{metric_text(mean, self.is_share(metric))} ± {plus_minus}"
+
+    def curves(self, column: str) -> Array:
+        """(runs, checkpoints), of the finished runs or, if there are none, as far as all the others came."""
+        curves = [run.curve[column] for run in self.finished or self.runs]
+        return np.array([curve[: min(map(len, curves))] for curve in curves])
+
+
+def setting_of(run: Run) -> str:
+    settings = sorted(
+        (key, value) for key, value in run.config.items() if key not in ("seed", "name", *PATH_KEYS)
+    )
+    return repr((run.record.data_fingerprint, settings))
+
+
+def group_by_setting(runs: Iterable[Run]) -> list[Replicates]:
+    """Of two runs with the same setting and seed, made by different releases, the later one counts."""
+    groups: dict[str, dict[int, Run]] = defaultdict(dict)
+    for run in runs:
+        groups[setting_of(run)][run.config["seed"]] = run
+    return [Replicates(list(by_seed.values())) for by_seed in groups.values()]
+
+
+def differing_keys(configs: Sequence[Mapping[str, Any]]) -> list[str]:
+    """The keys that tell these configs apart. A lesser key counts only where it tells more apart."""
+    keys: list[str] = []
+    kinds = [0] * len(configs)
+    for key in (*MAIN_KEYS, *(key for key in KEYS if key not in (*MAIN_KEYS, "name"))):
+        values = [repr(config.get(key)) for config in configs]
+        numbers: dict[tuple[int, str], int] = {}
+        finer = [numbers.setdefault(pair, len(numbers)) for pair in zip(kinds, values, strict=True)]
+        if len(numbers) > len(set(kinds)) or (key in MAIN_KEYS and len(set(values)) > 1):
+            keys, kinds = [*keys, key], finer
+    return keys
+
+
+def value_text(key: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return (
+        Path(value).name
+        if key in PATH_KEYS
+        else str(value).lower()
+        if isinstance(value, bool)
+        else str(value)
+    )
+
+
+def describe(config: Mapping[str, Any], keys: Sequence[str]) -> str:
+    """Such as 'Alg. 4: minibatch, sequential, α = 0.05, B = 60'."""
+    words = []
+    for key in keys:
+        text = value_text(key, config.get(key))
+        if key in ("data", "algorithm", "optimizer", "schedule", "model", "dtype"):
+            words.append(ALGORITHM_TITLES.get(text, text) if key == "algorithm" else text)
+        elif key in config:
+            words.append(f"{SYMBOLS.get(key, key)} = {text}")
+    return ", ".join(words)
+
+
+def labels_for(settings: Sequence[Replicates]) -> list[str]:
+    """A label for each setting that says how it differs from the others."""
+    keys = differing_keys([setting.config for setting in settings]) or ["algorithm", "alpha", "batch_size"]
+    labels = [describe(setting.config, keys) or "default" for setting in settings]
+    return [
+        f"{label} ({setting.runs[0].dir.name})" if labels.count(label) > 1 else label
+        for label, setting in zip(labels, settings, strict=True)
+    ]

@@ -1,0 +1,122 @@
+"""A stored run."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from sgdrun.data.dataset import Recipe
+from sgdrun.data.rows import Array
+from sgdrun.errors import InputError
+from sgdrun.files import file_digest
+from sgdrun.store.record import CHECKPOINTS, CURVE, MODEL, RECIPE, TIMES, DamagedRun, read_record
+
+STILL_FALLING = 0.01  # the share by which the loss must fall over the last fifth of a run
+
+
+def read_columns(path: Path) -> dict[str, Array]:
+    header, *rows = (line.split(",") for line in path.read_text().splitlines())
+    values = np.array([[float(cell or "nan") for cell in row] for row in rows]).reshape(-1, len(header))
+    return dict(zip(header, values.T, strict=True))
+
+
+class Run:
+    """A run's folder. Each file is checked against its digest in `run.json` when it is first read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.dir = folder
+        self.record = read_record(folder)
+        self.config, self.status = self.record.config, self.record.status
+        self.train_error, self.test_error = self.record.train_error, self.record.test_error
+        self.train_loss, self.train_seconds = self.record.train_loss, self.record.train_seconds
+        self.validation_error = self.record.validation_error
+        self.cached = False  # whether it was found finished, not trained, by the call that returned it
+
+    def __repr__(self) -> str:
+        return (
+            f"<Run {self.dir}: {self.status}, train_error={self.train_error}, test_error={self.test_error}>"
+        )
+
+    @property
+    def classifies(self) -> bool:
+        return self.config["model"] != "least-squares"
+
+    @property
+    def has_checkpoints(self) -> bool:
+        return CHECKPOINTS in self.record.files
+
+    def checked(self, name: str, thoroughly: bool = True) -> Path:
+        path = self.dir / name
+        if not self._is_as_recorded(path, thoroughly):
+            self.record = read_record(self.dir)  # another command may just have trained it again
+            if not self._is_as_recorded(path, thoroughly):
+                raise DamagedRun(path, "the file is not as it was written")
+        return path
+
+    def _is_as_recorded(self, path: Path, thoroughly: bool) -> bool:
+        stored = self.record.files.get(path.name)
+        try:
+            if stored is None or path.stat().st_size != stored.size:
+                return False
+            return not thoroughly or file_digest(path) == stored.digest
+        except OSError as error:
+            raise DamagedRun(path, error.strerror) from None
+
+    def verify(self, thoroughly: bool = True) -> "Run":
+        for name in self.record.files:
+            self.checked(name, thoroughly)
+        return self
+
+    @functools.cached_property
+    def curve(self) -> dict[str, Array]:
+        """The columns of `errors.csv`, and `seconds` of training so far. Without a test set, its error is NaN."""
+        columns = read_columns(self.checked(CURVE)) | read_columns(self.checked(TIMES))
+        return columns | {"updates": columns["updates"].astype(np.int64)}
+
+    @functools.cached_property
+    def _model(self) -> dict[str, Array]:
+        with np.load(self.checked(MODEL), allow_pickle=False) as archive:
+            return dict(archive)
+
+    @property
+    def weights(self) -> Array:
+        """(outputs, features), for the features as training saw them."""
+        return self._model["weights"]
+
+    @property
+    def bias(self) -> Array:
+        return self._model["bias"]
+
+    @functools.cached_property
+    def checkpoints(self) -> Array:
+        """(checkpoints, outputs, features), mapped from disk. A bias is one more feature, the last."""
+        if not self.has_checkpoints:
+            raise InputError(
+                f"{self.dir}: a study kept no checkpoints. Add them with: sgdrun train {self.dir / 'config.yaml'}"
+            )
+        return np.load(self.checked(CHECKPOINTS), mmap_mode="r", allow_pickle=False)
+
+    @functools.cached_property
+    def recipe(self) -> Recipe:
+        return msgspec.json.decode(self.checked(RECIPE).read_bytes(), type=Recipe)
+
+    def coefficients(self, most: int | None = None) -> dict[str, list[float]]:
+        """By feature, a coefficient for each output in the data's own units; or only the `most` largest weights."""
+        weights, bias = self.recipe.in_original_units(self.weights.astype(np.float64), self.bias)
+        names = self.recipe.feature_names()
+        chosen = np.sort(np.argsort(-np.abs(self.weights).max(axis=0), kind="stable")[:most])
+        named = {names[feature]: weights[:, feature].tolist() for feature in chosen}
+        return ({"(intercept)": bias.tolist()} if self.config.get("bias") else {}) | named
+
+    def recent_fall(self) -> float:
+        """The share by which the loss fell over the last fifth of the run; 0 if that is no more than noise."""
+        loss = self.curve["train_loss"]
+        recent = loss[-max(2, len(loss) // 5 + 1) :]
+        if len(recent) < 2 or recent[-1] <= 1e-9 * loss[0]:
+            return 0.0
+        half = len(recent) // 2
+        earlier, later = np.median(recent[:half]), np.median(recent[-half:])
+        if later >= recent[:half].min():
+            return 0.0
+        return float((1 - later / earlier) * (len(recent) - 1) / (len(recent) - half))
