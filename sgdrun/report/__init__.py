@@ -1,0 +1,1 @@
+"""The lab report: its wording, computed from the runs, and its typesetting."""

@@ -1,0 +1,50 @@
+"""Writing the report's files, around whatever the user has edited."""
+
+import logging
+from pathlib import Path
+
+import typst
+import xxhash
+
+from sgdrun.errors import InputError
+from sgdrun.figures.lab import lab_figures
+from sgdrun.files import file_digest, read_json, write_file, write_json
+from sgdrun.report.document import source
+from sgdrun.store.runner import locked
+from sgdrun.studies.lab import Lab
+
+SOURCE, WRITTEN = "report.typ", ".written.json"
+
+log = logging.getLogger(__name__)
+
+
+def _write_unless_edited(folder: Path, files: dict[str, bytes]) -> None:
+    written: dict[str, list[str]] = read_json(folder / WRITTEN, dict[str, list[str]]) or {}
+    for name, content in files.items():
+        written[name] = list({*written.get(name, []), xxhash.xxh3_128_hexdigest(content)})
+    write_json(folder / WRITTEN, written)  # first, so that a kill cannot make our own file look edited
+    for name, content in files.items():
+        path = folder / name
+        if path.exists() and file_digest(path) not in written[name]:
+            edited, path = path, path.with_stem(f"{path.stem}.generated")
+            log.warning(
+                "%s was edited, so it is kept and used. %s has today's results; delete yours to use those.",
+                edited,
+                path,
+            )
+        write_file(path, content)
+
+
+def write_report(lab: Lab, folder: Path) -> Path:
+    assert lab.timings is not None
+    files = {f"figures/{name}.pdf": figure.render("pdf") for name, figure in lab_figures(lab)}
+    with locked(folder.parent, "report"):
+        _write_unless_edited(folder, files | {SOURCE: source(lab, lab.timings).encode()})
+        try:
+            pdf = typst.compile(str(folder / SOURCE), root=str(folder))
+        except typst.TypstError as error:
+            raise InputError(
+                f"{folder / SOURCE}: {error.diagnostic.strip()}\nCorrect it, or delete the file to get a new one."
+            ) from None
+        write_file(folder / "report.pdf", pdf)
+    return folder / "report.pdf"

@@ -1,0 +1,1 @@
+"""Studies: sets of runs with a summary. There is no training code here."""
