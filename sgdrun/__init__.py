@@ -1,0 +1,48 @@
+"""Fast, exactly repeatable experiments with stochastic gradient descent on linear models."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sgdrun.errors import InputError
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "Result",
+    "SweepResult",
+    "load_run",
+    "meter_readings",
+    "minibatch_sgd",
+    "schedule",
+    "step_rule",
+    "sweep",
+    "train",
+]
+
+# Imported on first use, so that `sgdrun --help` loads no numerical library.
+_HOMES = {
+    **dict.fromkeys(("Result", "SweepResult", "load_run", "sweep", "train"), "api"),
+    "meter_readings": "data.meter",
+    "minibatch_sgd": "least_squares",
+    "schedule": "training.schedules",
+    "step_rule": "training.step_rules",
+}
+
+if TYPE_CHECKING:
+    from sgdrun.api import Result, SweepResult, load_run, sweep, train
+    from sgdrun.data.meter import meter_readings
+    from sgdrun.least_squares import minibatch_sgd
+    from sgdrun.training.schedules import schedule
+    from sgdrun.training.step_rules import step_rule
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("assignment", "sklearn"):
+        return importlib.import_module(f"sgdrun.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sgdrun' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sgdrun.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "assignment", "sklearn"]

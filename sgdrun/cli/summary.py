@@ -1,0 +1,56 @@
+"""A run in a few lines."""
+
+from sgdrun.store.job import Job
+from sgdrun.store.replicates import METRIC_TITLES, value_text
+from sgdrun.store.run import STILL_FALLING, Run
+from sgdrun.text import counted, metric_text, number
+
+USUAL = {"gamma": 0, "schedule": "constant", "warmup": 0, "optimizer": "sgd", "iterate": "last"}
+
+
+def summary_lines(run: Run, job: Job | None = None) -> list[str]:
+    """With a job, the data is described as that read it: a stored run may come from another copy."""
+    config, record = job.config.settings() if job else run.config, run.record
+    notes = job.dataset.description.notes if job else record.notes
+    keys = [
+        "alpha",
+        "batch_size",
+        *(key for key, usual in USUAL.items() if config.get(key, usual) != usual),
+        "epochs",
+        "seed",
+    ]
+    rows = ", ".join(f"{count:,} {name.replace('train', 'training')}" for name, count in record.rows.items())
+    standardised = " (standardised)" if config.get("standardize") else ""
+    lines = [
+        f"{run.dir}: {run.status}" + (" earlier; --force trains it again" if run.cached else ""),
+        f"  method  {config['model']}, {config['algorithm']}, "
+        + ", ".join(f"{key} {value_text(key, config.get(key))}" for key in keys),
+        (
+            f"  data    {value_text('data', config['data'])}: {rows} rows;"
+            f" {counted(record.features, 'feature')}{standardised}"
+        ),
+        *(f"          {note}" for note in notes),
+    ]
+    if run.status == "diverged":
+        return [
+            *lines,
+            f"  result  the loss blew up by epoch {record.epochs:.4g}; errors.csv has the curve until then",
+            f"  advice  try alpha={config['alpha'] / 10:.3g} or alpha=auto"
+            + ("" if standardised else ", or standardize=true"),
+        ]
+    results = [
+        f"{title} {metric_text(value, run.classifies and metric != 'train_loss')}"
+        for metric, title in METRIC_TITLES.items()
+        if (value := getattr(run, metric)) is not None
+    ]
+    lines.append(f"  result  {', '.join(results)}" + ("" if run.classifies else " (errors are mean squared)"))
+    lines.append(
+        f"  time    {number(record.train_seconds, 2)} s training, {number(record.evaluate_seconds, 2)} s"
+        f" evaluating ({record.engine} engine, {config.get('dtype')})"
+    )
+    if (fall := run.recent_fall()) > STILL_FALLING:
+        lines.append(
+            f"  advice  the loss is still falling (by {min(fall, 0.99):.0%} over the last fifth): try"
+            f" epochs={5 * config['epochs']}"
+        )
+    return lines
