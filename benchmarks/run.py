@@ -1,0 +1,28 @@
+"""All benchmarks, or the SECTIONS named:  python benchmarks/run.py [standard matrix ...]"""
+
+import contextlib
+import importlib.metadata
+import os
+import sys
+import tempfile
+
+from interfaces import interfaces
+from large import files, growth
+from matrix import matrix
+from standard import commands, methods, standard
+
+from sgdrun.store.record import hardware
+
+SECTIONS = {
+    section.__name__: section for section in (standard, methods, commands, matrix, interfaces, files, growth)
+}
+
+if __name__ == "__main__":
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "numba", "jax", "scikit-learn")
+    )
+    print("{cpu}, {cores} cores, {system}; ".format(**hardware()) + versions)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["SGDRUN_CACHE_DIR"] = os.environ.get("SGDRUN_CACHE_DIR") or f"{scratch}/cache"
+        for name in sys.argv[1:] or SECTIONS:
+            SECTIONS[name]()
