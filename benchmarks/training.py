@@ -41,10 +41,10 @@ def with_jax(problem, stretches=1, optimizer=None):
     jax.config.update("jax_enable_x64", config.dtype == "float64")
     y = jnp.asarray(problem.examples.y)
     if is_mostly_zeros(problem.examples.X):
-        rows = problem.examples.X
+        rows = problem.examples.X.to_scipy()
         columns, values = (
-            jnp.asarray(rows.columns.reshape(n, -1), jnp.int32),
-            jnp.asarray(rows.values.reshape(n, -1)),
+            jnp.asarray(rows.indices.reshape(n, -1), jnp.int32),
+            jnp.asarray(rows.data.reshape(n, -1)),
         )
 
         def train_sparse():

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sgdrun.config import build_config, from_keywords
-from sgdrun.data.rows import SparseRows, Split
+from sgdrun.data.rows import Split, sparse_rows
 from sgdrun.training.resolve import resolve
 
 ROOT = Path(__file__).parent.parent
@@ -58,10 +58,10 @@ def write_idx_folder(folder, n=240, zipped=False, joint="-"):
     return Path(folder)
 
 
-def sparse_rows(X):
+def as_sparse(X, divisor=1, dtype=None):
     rows, columns = np.nonzero(X)
-    starts = np.searchsorted(rows, np.arange(len(X) + 1))
-    return SparseRows(starts, columns.astype(np.uint16), X[rows, columns], X.shape[1])
+    lengths = np.count_nonzero(X, axis=1)
+    return sparse_rows(lengths, columns, X[rows, columns], X.shape[1], dtype or X.dtype.name, divisor)
 
 
 def make_problem(X, y, outputs=1, **settings):

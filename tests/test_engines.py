@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import ALGORITHMS, make_problem, sparse_rows
+from helpers import ALGORITHMS, as_sparse, make_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -25,7 +25,9 @@ def random_examples(seed, n, features, model, outputs, is_sparse, dtype):
         if model == "least-squares"
         else generator.randint(0, max(outputs, 2), n).astype(np.int32)
     )
-    return sparse_rows(X.astype(dtype)) if is_sparse else X.astype(dtype), y
+    if is_sparse == "bytes":
+        return as_sparse(np.minimum(np.abs(100 * X).round(), 255), 100, dtype), y
+    return as_sparse(X.astype(dtype)) if is_sparse else X.astype(dtype), y
 
 
 def assert_engines_agree(X, y, outputs, **config):
@@ -44,6 +46,8 @@ def assert_engines_agree(X, y, outputs, **config):
 
 CASES = [  # each is another compiled kernel: model, outputs, features, sparse, dtype, optimizer, iterate
     ("softmax", (9, 16), (1, 40), True, "float32", "sgd", "last"),
+    ("softmax", (9, 16), (40, 700), "bytes", "float32", "sgd", "last"),
+    ("softmax", (25, 32), (5, 20), "bytes", "float64", "sgd", "last"),
     ("softmax", (9, 16), (1, 40), True, "float64", "sgd", "average"),
     ("softmax", (3, 4), (1, 40), True, "float64", "adam", "last"),
     ("softmax", (97, 100), (1, 12), True, "float64", "sgd", "last"),

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import CONFIGS, cli, cli_json, make_problem, sparse_rows
+from helpers import CONFIGS, as_sparse, cli, cli_json, make_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
@@ -17,7 +17,7 @@ X = GENERATOR.randn(200, 5)
 @pytest.mark.parametrize("gamma", [0, 0.01])
 @pytest.mark.parametrize("bias", [False, True])
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("layout", [np.array, sparse_rows])
+@pytest.mark.parametrize("layout", [np.array, as_sparse])
 def test_it_matches_scikit_learn(classes, bias, gamma, layout):
     y = (X[:, :classes] + 2 * np.random.RandomState(1).randn(200, classes)).argmax(axis=1)
     peer = LogisticRegression(

@@ -30,9 +30,9 @@ def _read_array(file: io.BufferedReader) -> Array:
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     if dtype.hasobject:
         raise ValueError("a cache entry holds numbers only")
-    array = aligned_zeros(math.prod(shape), dtype)
-    file.readinto(array.data)
-    return array.reshape(shape)
+    stored = aligned_zeros(math.prod(shape) * dtype.itemsize, np.dtype(np.uint8))
+    file.readinto(stored.data)
+    return stored.view(dtype).reshape(shape)
 
 
 def fetch(key: str) -> Dataset | None:

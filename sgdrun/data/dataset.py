@@ -85,8 +85,8 @@ class Dataset:
         hasher = xxhash.xxh3_128(msgspec.json.encode(description.recipe))
         for name, split in splits.items():
             for array in (*arrays_of(split.X), split.y):
-                hasher.update(f"{name} {array.dtype.str} {array.shape}".encode())
-                hasher.update(np.ascontiguousarray(array).data)
+                hasher.update(f"{name} {array.dtype.descr} {array.shape}".encode())
+                hasher.update(np.ascontiguousarray(array).view(np.uint8).data)
         return cls(splits, description, hasher.hexdigest())
 
     @property
@@ -95,4 +95,4 @@ class Dataset:
 
 
 def arrays_of(rows: Rows) -> tuple[Array, ...]:
-    return (rows.starts, rows.columns, rows.values) if isinstance(rows, SparseRows) else (rows,)
+    return (rows.starts, rows.bundles, rows.levels) if isinstance(rows, SparseRows) else (rows,)

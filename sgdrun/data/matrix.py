@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdrun.data.dataset import Kind, Recipe
-from sgdrun.data.rows import MAX_FEATURES, Array, Rows, Split, as_rows, stored_values
+from sgdrun.data.rows import MAX_FEATURES, Array, Rows, SparseRows, Split, as_rows
 from sgdrun.errors import InputError
 
 
@@ -111,7 +111,7 @@ def mean_and_spread(values: Array) -> tuple[Array, Array]:
 
 
 def within_range(rows: Rows, place: str) -> Rows:
-    if not np.isfinite(stored_values(rows)).all():
+    if not np.isfinite(rows.bundles["values"] if isinstance(rows, SparseRows) else rows).all():
         raise InputError(f"{place}: some values are too large for {rows.dtype}. Rescale them.")
     return rows
 

@@ -10,16 +10,22 @@ Array = NDArray[Any]
 
 SPARSE_BELOW = 0.3  # the share of non-zeros under which skipping the zeros is the faster way to train
 LINE_BYTES = 64
+PACKED_AT_ONCE = 50_000  # items, whose scratch arrays stay in the cache
 MAX_FEATURES = 100_000_000
 
 
 @dataclass(frozen=True)
 class SparseRows:
-    """CSR with narrow indices: row i has `values[starts[i]:starts[i + 1]]`, in rising `columns`."""
+    """Row i has the items of `bundles[starts[i]:starts[i + 1]]`, in rising columns.
+
+    A bundle is a record of up to 8 `columns` and as many `values`. Zeros in column 0 fill up the front of a
+    row's first bundle. In random order, each cache line of a row costs time: so a row lies in one piece, and
+    whole numbers up to 255, such as pixels and counts, stay bytes.
+    """
 
     starts: Array
-    columns: Array
-    values: Array
+    bundles: Array
+    levels: Array  # what each byte stands for; empty where the values are floats
     width: int
     derived: dict[int, Array] = field(default_factory=dict)  # indexes that an engine keeps between runs
 
@@ -29,13 +35,33 @@ class SparseRows:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.values.dtype
+        return self.levels.dtype
+
+    @property
+    def bundle_size(self) -> int:
+        return self.bundles["values"].shape[1]
+
+    def _copy(self, name: str) -> Array:
+        return _joined(self.bundles[name]).copy().view(self.bundles[name].dtype)
+
+    def values(self) -> Array:
+        """As floats, with a row for each bundle."""
+        return self.levels[self._copy("values")] if len(self.levels) else self._copy("values")
+
+    def take(self, rows: Array) -> "SparseRows":
+        lengths = np.diff(self.starts)[rows]
+        starts = _starts_of(lengths)
+        at = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
+        return SparseRows(starts, self.bundles[at], self.levels, self.width)
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
 
-        index = np.int32 if len(self.values) < 2**31 else np.int64
-        return csr_array((self.values, self.columns.astype(index), self.starts.astype(index)), self.shape)
+        index = np.int32 if value_count(self) < 2**31 else np.int64
+        columns, starts = self._copy("columns").astype(index), self.starts.astype(index) * self.bundle_size
+        matrix = csr_array((self.values().ravel(), columns.ravel(), starts), self.shape)
+        matrix.eliminate_zeros()
+        return matrix
 
 
 Rows = Array | SparseRows
@@ -48,12 +74,13 @@ def aligned_zeros(size: int, dtype: np.dtype[Any]) -> Array:
     return spare[skip : skip + size]
 
 
-def stored_values(rows: Rows) -> Array:
-    return rows.values if isinstance(rows, SparseRows) else rows.reshape(-1)
+def value_count(rows: Rows) -> int:
+    """How many values are stored."""
+    return (rows.bundles["values"] if isinstance(rows, SparseRows) else rows).size
 
 
 def is_mostly_zeros(rows: Rows) -> bool:
-    return len(stored_values(rows)) < 0.1 * rows.shape[0] * rows.shape[1]
+    return value_count(rows) < 0.1 * rows.shape[0] * rows.shape[1]
 
 
 def as_matrix(rows: Rows) -> Any:
@@ -76,8 +103,51 @@ def as_rows(matrix: Any, dtype: str, divisor: float = 1) -> Rows:
         columns = np.broadcast_to(np.arange(width, dtype=_index_type(width)), matrix.shape)[present]
     else:
         return _converted(matrix, dtype, divisor)
+    return sparse_rows(lengths, columns, values, width, dtype, divisor)
+
+
+def sparse_rows(
+    lengths: Array, columns: Array, values: Array, width: int, dtype: str, divisor: float = 1
+) -> SparseRows:
+    """From the number of items in each row, and all items in order."""
+    if _are_bytes(values[:1000]) and _are_bytes(values):
+        levels, values = _converted(np.arange(256), dtype, divisor), values.astype(np.uint8, copy=False)
+    else:
+        levels, values = np.zeros(0, dtype), _converted(values, dtype, divisor)
+    size = next((size for size in (8, 4, 2) if len(values) >= 2 * size * len(lengths)), 1)
+    starts, first_items = _starts_of(-(-lengths // size)), _starts_of(lengths)
+    fields = [("columns", _index_type(width), (size,)), ("values", values.dtype, (size,))]
+    bundles, step = np.empty(starts[-1], fields), 1 + PACKED_AT_ONCE * len(lengths) // (len(values) + 1)
+    for first in range(0, len(lengths), step):
+        last = min(first + step, len(lengths))
+        items = slice(first_items[first], first_items[last])
+        _fill(bundles[starts[first] : starts[last]], lengths[first:last], columns[items], values[items])
+    return SparseRows(starts, bundles, levels, width)
+
+
+def _fill(bundles: Array, lengths: Array, columns: Array, values: Array) -> None:
+    shape = bundles["values"].shape
+    runs = np.column_stack([-lengths % shape[1], lengths]).ravel()
+    is_item = np.repeat(np.tile([False, True], len(lengths)), runs).reshape(shape)
+    for name, items in (("columns", columns), ("values", values)):
+        padded = np.zeros(shape, bundles[name].dtype)  # a mask on the field itself is far slower
+        padded[is_item] = items.astype(padded.dtype, copy=False)
+        _joined(bundles[name])[...] = _joined(padded)
+
+
+def _joined(field: Array) -> Array:
+    """Each bundle's share of a field as one element, which NumPy copies several times faster."""
+    return field.view(f"V{field.shape[1] * field.itemsize}")
+
+
+def _are_bytes(values: Array) -> bool:
+    with np.errstate(invalid="ignore"):
+        return values.dtype == np.uint8 or np.array_equal(values.astype(np.uint8), values)
+
+
+def _starts_of(lengths: Array) -> Array:
     starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    return SparseRows(starts, columns.astype(_index_type(width)), _converted(values, dtype, divisor), width)
+    return starts.astype(np.int32) if starts[-1] < 2**31 else starts
 
 
 def _share_of_non_zeros(matrix: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sgdrun.data.rows import Array, Split, as_matrix, stored_values
+from sgdrun.data.rows import Array, Split, as_matrix, value_count
 from sgdrun.training.models import MODELS
 from sgdrun.training.problem import Problem, weights_and_bias
 from sgdrun.training.threads import map_in_order, serial_blas
@@ -84,7 +84,7 @@ class Evaluator:
 
     def _means(self, name: str, stack: Array) -> Array:
         split = self.splits[name]
-        per_row = (len(stored_values(split.X)) / len(split) + 50) * self.problem.outputs * self.stack_size
+        per_row = (value_count(split.X) / len(split) + 50) * self.problem.outputs * self.stack_size
         size = max(64, int(PIECE_PRODUCTS / per_row))
         pieces = [range(start, min(start + size, len(split))) for start in range(0, len(split), size)]
         return np.sum(map_in_order(self.scorers[name](stack), pieces, self.threads), axis=0)[

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from sgdrun.config import Config
-from sgdrun.data.rows import Array, Split, stored_values
+from sgdrun.data.rows import Array, Split, value_count
 from sgdrun.training.samplers import Order
 from sgdrun.training.step_rules import Step
 
@@ -34,7 +34,7 @@ class Problem:
 
     @property
     def values_per_example(self) -> float:
-        return len(stored_values(self.examples.X)) / len(self.examples)
+        return value_count(self.examples.X) / len(self.examples)
 
     @cached_property
     def batch_size(self) -> int:

@@ -22,17 +22,16 @@ POWER_STEPS = 8
 def _squared_norms(X: Rows) -> Array:
     if not isinstance(X, SparseRows):
         return np.einsum("ij,ij->i", X, X).astype(np.float64)
-    sums = np.add.reduceat(np.append(X.values * X.values, 0), X.starts[:-1], dtype=np.float64)
+    sums = np.add.reduceat(np.append(_squared_norms(X.values()), 0), X.starts[:-1])
     return np.where(np.diff(X.starts) > 0, sums, 0)
 
 
 def _sample(X: Rows) -> Any:
+    n = X.shape[0]
     chosen = (
-        np.unique(np.random.RandomState(0).randint(0, X.shape[0], SAMPLE_ROWS))
-        if X.shape[0] > SAMPLE_ROWS
-        else slice(None)
+        np.unique(np.random.RandomState(0).randint(0, n, SAMPLE_ROWS)) if n > SAMPLE_ROWS else np.arange(n)
     )
-    return (X.to_scipy() if isinstance(X, SparseRows) else X)[chosen].astype(np.float64)
+    return (X.take(chosen).to_scipy() if isinstance(X, SparseRows) else X[chosen]).astype(np.float64)
 
 
 def _largest_eigenvalue(sample: Any, bias: float) -> float:

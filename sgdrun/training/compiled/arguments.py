@@ -30,13 +30,18 @@ class Method(NamedTuple):
 
 
 class Examples(NamedTuple):
-    starts: Array  # sparse example i has the items from starts[i * step] to before the next entry
-    step: int  # above 1, `starts` picks out one part of each example
-    columns: Array  # like `starts`, empty for dense examples
-    values: Array
-    targets: Array
+    bundles: Array  # empty for dense examples
+    values: Array  # of dense examples; for sparse ones, what each byte stands for
     features: int
     outputs: int
+
+
+class Visits(NamedTuple):
+    """The examples in the order of their use. Looked up in one go, these cost far less than one by one."""
+
+    starts: Array  # a sparse example's first bundle, or a dense one's row
+    stops: Array  # past a sparse example's last bundle
+    targets: Array
 
 
 class State(NamedTuple):

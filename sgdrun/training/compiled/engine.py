@@ -9,13 +9,22 @@ from sgdrun.data.rows import LINE_BYTES, Array, aligned_zeros
 from sgdrun.training.compiled.arguments import Method, Plan, Settings, State
 from sgdrun.training.compiled.machine_code import Kernel
 from sgdrun.training.compiled.pair import Pair
-from sgdrun.training.compiled.plan import TOGETHER, flat_examples, native_lanes, plan_training, round_up
+from sgdrun.training.compiled.plan import (
+    TOGETHER,
+    all_visits,
+    flat_examples,
+    native_lanes,
+    plan_training,
+    round_up,
+    visits_in,
+)
 from sgdrun.training.problem import Problem, weights_and_bias
 from sgdrun.training.samplers import Order
 from sgdrun.training.step_rules import STEP_RULES
 
 BLOCK_BYTES = 200_000  # of examples: what stays in the second-level cache between the two products
 SHARE_ABOVE = 40_000  # register operations in a batch: some tens of microseconds
+NO_SIGNALS = np.zeros(0, np.int64)
 
 
 def _memory_used(problem: Problem) -> int:
@@ -77,20 +86,18 @@ class CompiledEngine:
             self.bias_at,
             problem.step(0.0, 0.0),
         )
-        fixed = (flat_examples(problem.examples, problem.outputs), self.arrays, settings)
-        integers = np.zeros(0, np.int64)
-        self.kernel = Kernel(
-            "advance.build_advance", options, fixed, (integers, np.zeros(0), 0, 0, 0, integers)
-        )
+        fixed = (flat_examples(problem.examples.X, problem.outputs), self.arrays, settings)
+        self.stored_order = all_visits(problem.examples)
+        example = (self.stored_order, np.zeros(0), 0, 0, 0, NO_SIGNALS)
+        self.kernel = Kernel("advance.build_advance", options, fixed, example)
         self.pair = Pair() if method.halves == 2 and threads > 1 and hasattr(os, "sched_yield") else None
 
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
-        indices = np.arange(order.start, order.stop) if isinstance(order, range) else order
-        work = functools.partial(self.kernel, indices, alphas, done)
+        work = functools.partial(self.kernel, visits_in(order, self.stored_order), alphas, done)
         if self.pair:
             self.pair.run(work)
         else:
-            work(0, 1, indices[:0])
+            work(0, 1, NO_SIGNALS)
         if not self.method.averages:
             return None
         weights, lag, count = self.arrays.weights, self.arrays.lag, self.arrays.scale_and_count[1]

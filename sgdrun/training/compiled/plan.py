@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from sgdrun.data.rows import SparseRows, Split, stored_values
-from sgdrun.training.compiled.arguments import Examples, Plan
+from sgdrun.data.rows import Rows, SparseRows, Split
+from sgdrun.training.compiled.arguments import Examples, Plan, Visits
 from sgdrun.training.compiled.machine_code import cpu
+from sgdrun.training.samplers import Order
 
 CACHED_BYTES = 40_000
 TOGETHER = 4  # examples in a dense tile, and in a group of residuals
@@ -37,6 +38,7 @@ def plan_along_outputs(examples: Split, outputs: int, together: int) -> Plan:
     if isinstance(examples.X, SparseRows):
         columns = _even_share(registers, _accumulators() // 2)
         layout, rows = "sparse", {1: 8 if lanes > 4 else 4, 2: 4, 3: 2, 4: 2}.get(columns, 1)
+        rows = min(rows, examples.X.bundle_size)
     else:
         layout, rows = "wide", together
         columns = _even_share(registers, _accumulators() // max(rows, 2))
@@ -59,8 +61,22 @@ def plan_training(examples: Split, outputs: int, together: int) -> Plan:
     return Plan("long", lanes, together, columns, round_up(padded, group_lanes))
 
 
-def flat_examples(examples: Split, outputs: int) -> Examples:
-    X, none = examples.X, np.zeros(0, np.int64)
-    starts, columns = (X.starts, X.columns) if isinstance(X, SparseRows) else (none, none)
-    values, targets = stored_values(X), np.ascontiguousarray(examples.y, X.dtype)
-    return Examples(starts, 1, columns, values, targets, X.shape[1], outputs)
+def flat_examples(X: Rows, outputs: int) -> Examples:
+    bundles, values = (X.bundles, X.levels) if isinstance(X, SparseRows) else (np.zeros(0), X.reshape(-1))
+    return Examples(bundles, values, X.shape[1], outputs)
+
+
+def all_visits(examples: Split) -> Visits:
+    """To each example, in stored order."""
+    X, targets = examples.X, np.ascontiguousarray(examples.y, examples.X.dtype)
+    if isinstance(X, SparseRows):
+        return Visits(X.starts[:-1], X.starts[1:], targets)
+    return Visits(np.arange(len(X)), np.zeros(0, np.int64), targets)
+
+
+def visits_in(order: Order, stored: Visits) -> Visits:
+    if isinstance(order, range):
+        return Visits(*(each[order.start : order.stop] for each in stored))
+    if not len(stored.stops):
+        return Visits(order, stored.stops, stored.targets.take(order))
+    return Visits(*(each.take(order) for each in stored))

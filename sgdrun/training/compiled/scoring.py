@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sgdrun.data.rows import Array, SparseRows, Split, aligned_zeros
-from sgdrun.training.compiled.arguments import Examples, Plan
+from sgdrun.data.rows import Array, Rows, SparseRows, Split, aligned_zeros
+from sgdrun.training.compiled.arguments import Plan, Visits
 from sgdrun.training.compiled.machine_code import Kernel
-from sgdrun.training.compiled.plan import TOGETHER, flat_examples, plan_along_outputs
+from sgdrun.training.compiled.plan import TOGETHER, all_visits, flat_examples, plan_along_outputs
 from sgdrun.training.evaluation import Scorer
 from sgdrun.training.problem import Problem, weights_and_bias
 
@@ -15,28 +15,29 @@ BLOCK = 128  # examples that are scored at a time
 PART_BYTES = 72_000  # of weights: their much-used lines stay in the first-level cache while a block passes
 
 
-def _in_parts(examples: Examples, X: SparseRows, plan: Plan) -> Examples:
-    """Sparse examples reuse no weight in a register, so a block takes the features a part at a time."""
+def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Array:
+    """Sparse examples reuse no weight in a register, so a block takes the features a part at a time.
+
+    These are the bundles at which all examples' second parts start, then their third parts, and so on.
+    """
     size = max(1, PART_BYTES // (plan.width * X.dtype.itemsize))
-    parts, count = -(-X.width // size), X.shape[0]
-    if parts == 1 or len(X.values) < 8 * parts * count:
-        return examples
+    parts, count = -(-X.shape[1] // size), X.shape[0]
+    if not isinstance(X, SparseRows) or parts == 1 or len(X.bundles) < parts * count:
+        return visits.starts[:0]
     if size not in X.derived:
-        starts = np.empty(count * parts + 1, np.int64)
-        Kernel("score.build_cut", (), (X.starts, X.columns), (size, starts))(size, starts)
-        X.derived[size] = starts
-    return examples._replace(starts=X.derived[size], step=parts)
+        bounds = np.empty(count * (parts - 1), X.starts.dtype)
+        Kernel("score.build_cut", (), (X.starts, X.bundles), (size, bounds))(size, bounds)
+        X.derived[size] = bounds
+    return X.derived[size]
 
 
 def compiled_scorer(problem: Problem, split: Split, with_loss: bool, stack_size: int) -> Scorer:
     scored = max(1, problem.outputs - 1)  # softmax depends only on the differences between scores
     plan, dtype = plan_along_outputs(split, scored * stack_size, TOGETHER), split.X.dtype
-    examples = flat_examples(split, problem.outputs)
-    if isinstance(split.X, SparseRows):
-        examples = _in_parts(examples, split.X, plan)
-    none = np.zeros(0, dtype)
-    example = (np.zeros(0, np.int64), none, none, np.zeros(0))
-    kernel = Kernel("score.build_score", (plan, problem.model, stack_size), (examples, with_loss), example)
+    visits, none = all_visits(split), np.zeros(0, dtype)
+    fixed = (flat_examples(split.X, problem.outputs), visits, _part_bounds(split.X, plan, visits), with_loss)
+    example = (0, 0, none, none, np.zeros(0))
+    kernel = Kernel("score.build_score", (plan, problem.model, stack_size), fixed, example)
 
     def for_stack(stack: Array) -> Callable[[range], Array]:
         flat = aligned_zeros((problem.features + 1) * plan.width, dtype)  # the bias is the last row
@@ -47,7 +48,7 @@ def compiled_scorer(problem: Problem, split: Split, with_loss: bool, stack_size:
 
         def totals(rows: range) -> Array:
             sums, sheet = np.zeros(2 * stack_size), aligned_zeros(BLOCK * plan.width, dtype)
-            kernel(np.arange(rows.start, rows.stop), flat, sheet, sums)
+            kernel(rows.start, rows.stop, flat, sheet, sums)
             return sums.reshape(2, -1)
 
         return totals

@@ -9,11 +9,11 @@ from sgdrun.training.samplers import Shuffle
 
 def compile_shuffle() -> Shuffle:
     words = np.zeros(0, np.uint32)
-    kernel = Kernel("shuffle.build_shuffle", (), (), (words, np.zeros(0, np.int64), words))
+    kernel = Kernel("shuffle.build_shuffle", (), (), (words, np.zeros(0, np.int64), words, words))
 
     def shuffle(twister: Array, n: int) -> Array:
         order = np.arange(n)
-        kernel(twister, order, np.empty(n, np.uint32))
+        kernel(twister, order, np.empty(n, np.uint32), np.empty_like(twister))
         return order
 
     return shuffle

@@ -17,17 +17,16 @@ from typing import Any
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.training.compiled.arguments import Examples, Method, Plan, Settings, State
+from sgdrun.training.compiled.arguments import Examples, Method, Plan, Settings, State, Visits
 from sgdrun.training.compiled.kernels import elementary  # noqa: F401 (defines np.exp on tiles)
 from sgdrun.training.compiled.kernels.compiler import inline
-from sgdrun.training.compiled.kernels.layouts import AHEAD, LAYOUTS, Batch, example_at
+from sgdrun.training.compiled.kernels.layouts import LAYOUTS, Batch
 from sgdrun.training.compiled.kernels.meeting import meet
 from sgdrun.training.compiled.kernels.tiles import (
     lane_numbers,
     load,
     max_lanes,
     pick,
-    prefetch,
     row_numbers,
     shape,
     store,
@@ -74,10 +73,10 @@ def build_residuals(model: str) -> Callable[..., None]:
     @inline
     def find_residuals(examples: Examples, batch: Batch, scale: float, bias: Array, group: Any) -> None:
         """Turn the sheet's scores into residuals, for a group of examples at a time."""
-        order, first, last, sheet, width, _ = batch
+        visits, first, last, sheet, width, _ = batch
         (together, _, lanes), down = shape(group), row_numbers(group)
         for position in range(first, last, together):
-            y = pick(examples.targets, pick(order, np.minimum(position + down, last - 1)))
+            y = pick(visits.targets, np.minimum(position + down, last - 1))
             at = (position - first + down) * width
             for k in range(0, width, lanes):
                 z = scale * load(sheet, at + k, group) + load(bias, k, group)
@@ -129,7 +128,7 @@ def build_advance(plan: Plan, method: Method, model: str, rule: Update) -> Calla
         examples: Examples,
         state: State,
         settings: Settings,
-        order: Array,
+        visits: Visits,
         alphas: Array,
         done: int,
         thread: int,
@@ -146,15 +145,13 @@ def build_advance(plan: Plan, method: Method, model: str, rule: Update) -> Calla
 
         for update, alpha in enumerate(alphas):
             begin = update * batch_size
-            size = min(batch_size, len(order) - begin)
+            size = min(batch_size, len(visits.targets) - begin)
             for half in range(halves):
                 if halves == 2 and half % threads != thread:
                     continue
                 first, end = begin + half * size // halves, begin + (half + 1) * size // halves
                 while first < end:
-                    batch = Batch(order, first, min(first + block, end), sheet, width, tile)
-                    for position in range(first, batch.last):
-                        prefetch(examples.targets, example_at(order, position + 2 * AHEAD))
+                    batch = Batch(visits, first, min(first + block, end), sheet, width, tile)
                     find_scores(examples, batch, weights, False)
                     find_residuals(examples, batch, scale, weights[bias_at:], group)
                     if lazy:

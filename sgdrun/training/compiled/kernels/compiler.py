@@ -11,6 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
+from numba.np.numpy_support import as_dtype
 
 from sgdrun.training.compiled.machine_code import target_machine
 
@@ -44,7 +45,7 @@ def _read(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_read(context, builder, member, words) for member in kind])
     if isinstance(kind, types.Array):
-        array, size = context.make_array(kind)(context, builder), WORD(kind.dtype.bitwidth // 8)
+        array, size = context.make_array(kind)(context, builder), WORD(as_dtype(kind.dtype).itemsize)
         data = builder.inttoptr(next(words), array.data.type)
         context.populate_array(
             array, data=data, shape=[next(words)], strides=[size], itemsize=size, meminfo=None

@@ -1,15 +1,15 @@
 """The two products that take the time, for each way of laying out examples and weights.
 
-`*_scores` computes Z = X·Wᵀ and `*_add` does W += factor·Rᵀ·X, where X is the examples `order[first:last]`.
+`*_scores` computes Z = X·Wᵀ and `*_add` does W += factor·Rᵀ·X, where X is the visits from first to last.
 Z and R are `sheet`, with a row of `width` numbers for each of these examples.
 
 | layout | examples | weights            | a register runs along | a tile's rows are   |
 | ------ | -------- | ------------------ | --------------------- | ------------------- |
-| sparse | CSR      | features × outputs | outputs               | one example's items |
+| sparse | bundles  | features × outputs | outputs               | one example's items |
 | wide   | dense    | features × outputs | outputs               | examples            |
 | long   | dense    | outputs × features | features              | examples            |
 
-A tile that reaches past the last example or item repeats that one. In R, such rows must be 0.
+A tile that reaches past the last example repeats that one. In R, such rows must be 0.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdrun.data.rows import LINE_BYTES, Array
-from sgdrun.training.compiled.arguments import Examples
+from sgdrun.training.compiled.arguments import Examples, Visits
+from sgdrun.training.compiled.kernels.bundles import bundle_bytes, bundle_size, items
 from sgdrun.training.compiled.kernels.compiler import inline
 from sgdrun.training.compiled.kernels.tiles import (
     add_rows,
@@ -26,6 +27,7 @@ from sgdrun.training.compiled.kernels.tiles import (
     load_first,
     pick,
     prefetch,
+    prefetch_byte,
     row_numbers,
     shape,
     store,
@@ -38,17 +40,12 @@ CHUNK_BYTES = 24_000  # of weights that stay in the first-level cache while all 
 
 
 class Batch(NamedTuple):
-    order: Array
+    visits: Visits
     first: int
     last: int
     sheet: Array
     width: int
     tile: Any  # zeros
-
-
-@inline
-def example_at(order: Array, position: Any) -> Any:
-    return pick(order, np.minimum(position, len(order) - 1))
 
 
 @inline
@@ -58,72 +55,58 @@ def _keep(batch: Batch, at: Any, scores: Any, adds: bool) -> None:
 
 
 @inline
-def _items(examples: Examples, batch: Batch, position: int) -> tuple[int, int, int]:
-    """Where a sparse example's items start, where their last tile starts, and where they stop."""
-    at = np.uint64(batch.order[np.uint64(position)] * examples.step)
-    start, stop = examples.starts[at], examples.starts[at + np.uint64(1)]
-    return start, stop - 1 - (stop - 1 - start) % shape(batch.tile)[0], stop
-
-
-@inline
-def _ask_for_coming(examples: Examples, batch: Batch, position: int) -> None:
-    """The first lines of several examples at once. Each stalls for its page's address; together they overlap."""
-    positions = position + row_numbers(batch.tile)
-    prefetch(examples.starts, example_at(batch.order, positions + 6 * AHEAD) * examples.step)
-    firsts = pick(examples.starts, example_at(batch.order, positions + 2 * AHEAD) * examples.step)
-    prefetch(examples.values, firsts)
-    prefetch(examples.columns, firsts)
+def _span(visits: Visits, position: int) -> tuple[int, int]:
+    """Where a sparse example's bundles start and stop. An unsigned index spares Numba's test for negative ones."""
+    return np.int64(visits.starts[np.uint64(position)]), np.int64(visits.stops[np.uint64(position)])
 
 
 @inline
 def sparse_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) -> None:
-    order, first, last, _, width, tile = batch
-    columns, values = examples.columns, examples.values
+    visits, first, last, _, width, tile = batch
+    bundles, levels = examples.bundles, examples.values
     rows, registers, lanes = shape(tile)
-    down, across = row_numbers(tile), column_numbers(tile) * lanes
+    across, size = column_numbers(tile) * lanes, bundle_bytes(bundles)
     for position in range(first, last):
-        if position % rows == 0:
-            _ask_for_coming(examples, batch, position)
-        coming = pick(examples.starts, example_at(order, position + AHEAD) * examples.step)
-        start, tail, stop = _items(examples, batch, position)
+        coming, end = _span(visits, min(position + AHEAD, len(visits.starts) - 1))
+        coming, end = coming * size, end * size - 1
+        prefetch_byte(bundles, end)
+        start, stop = _span(visits, position)
         for panel in range(0, width, registers * lanes):
             sums = tile  # several, so that no addition waits for the one before
-            for item in range(start, tail, rows):
-                ahead = coming + 3 * (item - start) // 2  # a little further: that example may be longer
-                prefetch(values, ahead)
-                prefetch(columns, ahead)
-                at = pick(columns, item + down) * width + panel + across
-                sums += pick(values, item + down) * load(weights, at, tile)
-            if start < stop:
-                items = np.minimum(tail + down, stop - 1)
-                x = np.where(tail + down < stop, pick(values, items), 0)
-                sums += x * load(weights, pick(columns, items) * width + panel + across, tile)
+            for bundle in range(start, stop):
+                for _ in range(0, 3 * size // 2, LINE_BYTES):  # more than is read: that example may be longer
+                    prefetch_byte(bundles, min(coming, end))
+                    coming += LINE_BYTES
+                for item in range(0, bundle_size(bundles), rows):
+                    columns, x = items(bundles, levels, bundle, item, tile)
+                    sums += x * load(weights, columns * width + panel + across, tile)
             _keep(batch, (position - first) * width + panel + across, add_rows(-0.0, sums), adds)
 
 
 @inline
 def sparse_add(examples: Examples, batch: Batch, weights: Array, factor: float) -> None:
-    """A tile loads all its weights before it stores any, so a repeated item still counts once."""
-    _, first, last, sheet, width, tile = batch
-    columns, values = examples.columns, examples.values
+    """A tile's rows are stored in order, so an item in column 0 overwrites what the padding before it stored."""
+    visits, first, last, sheet, width, tile = batch
+    bundles, levels = examples.bundles, examples.values
     rows, registers, lanes = shape(tile)
-    down, across = row_numbers(tile), column_numbers(tile) * lanes
+    across = column_numbers(tile) * lanes
     for position in range(first, last):
-        start, tail, stop = _items(examples, batch, position)
+        start, stop = _span(visits, position)
         for panel in range(0, width, registers * lanes):
             residual = factor * load(sheet, (position - first) * width + panel + across, tile)
-            for item in range(start, tail, rows):
-                at = pick(columns, item + down) * width + panel + across
-                store(weights, at, load(weights, at, tile) + pick(values, item + down) * residual)
-            if start < stop:
-                items = np.minimum(tail + down, stop - 1)
-                at = pick(columns, items) * width + panel + across
-                store(weights, at, load(weights, at, tile) + pick(values, items) * residual)
+            for bundle in range(start, stop):
+                for item in range(0, bundle_size(bundles), rows):
+                    columns, x = items(bundles, levels, bundle, item, tile)
+                    at = columns * width + panel + across
+                    store(weights, at, load(weights, at, tile) + x * residual)
 
 
 @inline
 def _row_starts(examples: Examples, batch: Batch, position: int, limit: int) -> Any:
-    return pick(batch.order, np.minimum(position + row_numbers(batch.tile), limit - 1)) * examples.features
+    return (
+        pick(batch.visits.starts, np.minimum(position + row_numbers(batch.tile), limit - 1))
+        * examples.features
+    )
 
 
 @inline
@@ -132,7 +115,7 @@ def _coming_starts(examples: Examples, batch: Batch, position: int) -> Any:
     ahead = min(
         max(AHEAD_BYTES // (examples.features * examples.values.itemsize), shape(batch.tile)[0], 2), 64
     )
-    return _row_starts(examples, batch, position + ahead, len(batch.order))
+    return _row_starts(examples, batch, position + ahead, len(batch.visits.starts))
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.training.compiled.arguments import Examples, Plan
+from sgdrun.training.compiled.arguments import Examples, Plan, Visits
 from sgdrun.training.compiled.kernels import elementary  # noqa: F401 (defines np.exp on tiles)
 from sgdrun.training.compiled.kernels.compiler import inline
 from sgdrun.training.compiled.kernels.layouts import LAYOUTS, Batch
@@ -40,21 +40,32 @@ def build_score(plan: Plan, model: str, stack_size: int) -> Callable[..., None]:
     )
 
     def score(
-        examples: Examples, with_loss: bool, order: Array, weights: Array, sheet: Array, totals: Array
+        examples: Examples,
+        visits: Visits,
+        bounds: Array,
+        with_loss: bool,
+        begin: int,
+        end: int,
+        weights: Array,
+        sheet: Array,
+        totals: Array,
     ) -> None:
         tile, zero = zeros(weights, lanes, rows, columns), zeros(weights, stack_size, 1, 1)
-        block = len(sheet) // width
-        for first in range(0, len(order), block):
-            last = min(first + block, len(order))
+        block, count = len(sheet) // width, len(visits.targets)
+        for first in range(begin, end, block):
+            last = min(first + block, end)
             for at in range(0, len(sheet), width):
                 for k in range(0, width, lanes):
                     store(sheet, at + k, load(weights, len(weights) - width + k, tile))  # the bias
-            for part in range(examples.step):
-                of_part = Examples(examples.starts[part:], *examples[1:])
-                find_scores(of_part, Batch(order, first, last, sheet, width, tile), weights, True)
+            starts = visits.starts
+            for at in range(0, len(bounds) + 1, count):
+                stops = bounds[at : at + count] if at < len(bounds) else visits.stops
+                part = Visits(starts, stops, visits.targets)
+                find_scores(examples, Batch(part, first, last, sheet, width, tile), weights, True)
+                starts = stops
             errors, losses = zero, zero  # in the run's dtype for one block, and in float64 across blocks
             for position in range(first, last):
-                at, y = (position - first) * width, examples.targets[order[position]]
+                at, y = (position - first) * width, visits.targets[position]
                 if is_softmax:
                     error, loss = softmax_error_and_loss(sheet, at, examples.outputs, y, with_loss, zero)
                 else:
@@ -69,15 +80,14 @@ def build_score(plan: Plan, model: str, stack_size: int) -> Callable[..., None]:
 
 
 def build_cut() -> Callable[..., None]:
-    def cut(starts: Array, columns: Array, part_size: int, part_starts: Array) -> None:
-        """Find where each sparse example reaches each multiple of `part_size` features."""
-        parts = (len(part_starts) - 1) // (len(starts) - 1)
-        for example in range(len(starts) - 1):
-            item = starts[example]
-            for part in range(parts):
-                while item < starts[example + 1] and columns[item] < part * part_size:
-                    item += 1
-                part_starts[example * parts + part] = item
-        part_starts[-1] = starts[-1]
+    def cut(starts: Array, bundles: Array, part_size: int, bounds: Array) -> None:
+        """Find the bundle in which each sparse example reaches each multiple of `part_size` features."""
+        count = len(starts) - 1
+        for example in range(count):
+            at = starts[example]
+            for part in range(len(bounds) // count):
+                while at < starts[example + 1] and bundles[at].columns[-1] < (part + 1) * part_size:
+                    at += 1
+                bounds[part * count + example] = at
 
     return cut

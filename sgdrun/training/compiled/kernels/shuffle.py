@@ -25,32 +25,37 @@ def _twist(twister: Array) -> None:
 
 
 @inline
-def _mixed(word: int, following: int, distant: int) -> int:
-    joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
-    return distant ^ (joined >> 1) ^ ((joined & 1) * 0x9908B0DF)
+def _mixed(word: Any, following: Any, distant: Any) -> Any:
+    joined = np.uint32((word & 0x80000000) | (following & 0x7FFFFFFF))
+    return distant ^ (joined >> 1) ^ (-(joined & 1) & 0x9908B0DF)
 
 
 @inline
-def _tempered(word: Any) -> int:
-    word ^= word >> 11
-    word ^= (word << 7) & 0x9D2C5680
-    word ^= (word << 15) & 0xEFC60000
-    return word ^ (word >> 18)
+def _temper(twister: Array, words: Array) -> None:
+    """All at once, which vectorises."""
+    for k in range(WORDS):
+        word = np.uint32(twister[k] ^ (twister[k] >> 11))
+        word = np.uint32(word ^ ((word << 7) & 0x9D2C5680))
+        word = np.uint32(word ^ ((word << 15) & 0xEFC60000))
+        words[k] = word ^ (word >> 18)
 
 
-def build_shuffle() -> Callable[[Array, Array, Array], None]:
-    def shuffle(twister: Array, order: Array, partners: Array) -> None:
+def build_shuffle() -> Callable[[Array, Array, Array, Array], None]:
+    def shuffle(twister: Array, order: Array, partners: Array, words: Array) -> None:
         used, place = np.int64(twister[WORDS]), len(order) - 1
+        _temper(twister, words)
         for bits in range(32, 1, -1):
             while place + 1 >= 1 << (bits - 1):
                 if used >= WORDS:
                     _twist(twister)
+                    _temper(twister, words)
                     used = np.int64(0)
-                partners[place] = drawn = _tempered(np.int64(twister[used])) >> (32 - bits)
+                partners[np.uint64(place)] = drawn = np.int64(words[np.uint64(used)]) >> (32 - bits)
                 place -= drawn <= place  # no branch: a third of the draws fail, unpredictably
                 used += 1
         twister[WORDS] = used
-        for place in range(len(order) - 1, 0, -1):
-            order[place], order[partners[place]] = order[partners[place]], order[place]
+        for at in range(len(order) - 1, 0, -1):
+            here, there = np.uint64(at), partners[np.uint64(at)]
+            order[here], order[there] = order[there], order[here]
 
     return shuffle

@@ -259,18 +259,24 @@ def load_first(typing: Any, array: Any, at: Any, like: Any, count: Any) -> Any:
     return result(array, at, like, types.int64), generate
 
 
-@intrinsic
-def prefetch(typing: Any, array: Any, at: Any) -> Any:
+def _prefetcher(in_bytes: bool) -> Any:
     """Start fetching the cache line at each index. Any index is safe: this is a hint, and reads nothing."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        for index in _registers(context, builder, at, values[1], Tile(types.int64, 1, *_grid(at))):
-            pointer = builder.bitcast(builder.gep(data, [_first(builder, index)]), cgutils.voidptr_t)
-            _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
-        return context.get_dummy_value()
+    def fetch(typing: Any, array: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            data = context.make_array(array)(context, builder, values[0]).data
+            data = builder.bitcast(data, cgutils.voidptr_t) if in_bytes else data
+            for index in _registers(context, builder, at, values[1], Tile(types.int64, 1, *_grid(at))):
+                pointer = builder.bitcast(builder.gep(data, [_first(builder, index)]), cgutils.voidptr_t)
+                _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+            return context.get_dummy_value()
 
-    return types.none(array, at), generate
+        return types.none(array, at), generate
+
+    return intrinsic(fetch)
+
+
+prefetch, prefetch_byte = _prefetcher(in_bytes=False), _prefetcher(in_bytes=True)
 
 
 def _across_lanes(combine: Callable[..., Any]) -> Any:
