@@ -36,6 +36,7 @@ from sgdrun.training.compiled.kernels.tiles import (
 
 AHEAD = 4  # how many sparse examples are on their way from memory
 AHEAD_BYTES = 6000  # and how much of dense ones
+UNCACHED_BYTES = 2_000_000  # of weights: past the second-level cache, they must be asked for too
 CHUNK_BYTES = 24_000  # of weights that stay in the first-level cache while all of a batch passes
 
 
@@ -55,9 +56,20 @@ def _keep(batch: Batch, at: Any, scores: Any, adds: bool) -> None:
 
 
 @inline
-def _span(visits: Visits, position: int) -> tuple[int, int]:
+def _span(visits: Visits, position: int) -> tuple[Any, Any]:
     """Where a sparse example's bundles start and stop. An unsigned index spares Numba's test for negative ones."""
-    return np.int64(visits.starts[np.uint64(position)]), np.int64(visits.stops[np.uint64(position)])
+    at = np.uint64(min(position, len(visits.starts) - 1))
+    return np.int64(visits.starts[at]), np.int64(visits.stops[at])
+
+
+@inline
+def _ask_for_weights(examples: Examples, batch: Batch, position: int, weights: Array) -> None:
+    start, stop = _span(batch.visits, position)
+    for bundle in range(start, stop):
+        for item in range(0, bundle_size(examples.bundles), shape(batch.tile)[0]):
+            columns, _ = items(examples.bundles, examples.values, bundle, item, batch.tile)
+            for k in range(0, batch.width, LINE_BYTES // weights.itemsize):
+                prefetch(weights, columns * batch.width + k)
 
 
 @inline
@@ -67,7 +79,9 @@ def sparse_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) 
     rows, registers, lanes = shape(tile)
     across, size = column_numbers(tile) * lanes, bundle_bytes(bundles)
     for position in range(first, last):
-        coming, end = _span(visits, min(position + AHEAD, len(visits.starts) - 1))
+        if weights.nbytes > UNCACHED_BYTES:
+            _ask_for_weights(examples, batch, position + 1, weights)
+        coming, end = _span(visits, position + AHEAD)
         coming, end = coming * size, end * size - 1
         prefetch_byte(bundles, end)
         start, stop = _span(visits, position)

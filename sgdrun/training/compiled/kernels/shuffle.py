@@ -42,7 +42,7 @@ def _temper(twister: Array, words: Array) -> None:
 
 def build_shuffle() -> Callable[[Array, Array, Array, Array], None]:
     def shuffle(twister: Array, order: Array, partners: Array, words: Array) -> None:
-        used, place = np.int64(twister[WORDS]), len(order) - 1
+        used, place = np.int64(twister[WORDS]), np.int64(len(order) - 1)
         _temper(twister, words)
         for bits in range(32, 1, -1):
             while place + 1 >= 1 << (bits - 1):
