@@ -6,6 +6,7 @@ from sgdrun.data.rows import Array
 from sgdrun.training.step_rules import Step
 
 SIGNAL_GAP = 16  # keeps the two threads' signals on cache lines of their own
+PACE_UNIT = 256  # a pace of one feature
 
 
 class Plan(NamedTuple):
@@ -34,6 +35,8 @@ class Examples(NamedTuple):
     values: Array  # of dense examples; for sparse ones, what each byte stands for
     features: int
     outputs: int
+    ahead: int  # how many dense examples are on their way from memory
+    pace: int  # how far along them the long layout fetches for each register that it reads
 
 
 class Visits(NamedTuple):

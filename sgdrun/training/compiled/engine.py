@@ -39,7 +39,7 @@ def _choose_method(problem: Problem, plan: Plan, together: int, lanes: int) -> M
     values, averages = problem.batch_size * problem.values_per_example, problem.config.iterate == "average"
     touches = values / problem.features
     registers = max(problem.outputs, 3) / plan.lanes if plan.layout == "long" else plan.width / plan.lanes
-    halves = 2 if touches >= 50 and values * registers + 10 * problem.batch_size >= SHARE_ABOVE else 1
+    halves = 2 if touches >= 100 and values * registers + 10 * problem.batch_size >= SHARE_ABOVE else 1
     lazy = problem.config.optimizer == "sgd" and halves == 1 and touches <= (1 if averages else 100)
     return Method(lanes, together, halves, _memory_used(problem), lazy, averages)
 
@@ -86,7 +86,7 @@ class CompiledEngine:
             self.bias_at,
             problem.step(0.0, 0.0),
         )
-        fixed = (flat_examples(problem.examples.X, problem.outputs), self.arrays, settings)
+        fixed = (flat_examples(problem.examples.X, problem.outputs, plan), self.arrays, settings)
         self.stored_order = all_visits(problem.examples)
         example = (self.stored_order, np.zeros(0), 0, 0, 0, NO_SIGNALS)
         self.kernel = Kernel("advance.build_advance", options, fixed, example)

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from sgdrun.data.rows import Rows, SparseRows, Split
-from sgdrun.training.compiled.arguments import Examples, Plan, Visits
+from sgdrun.training.compiled.arguments import PACE_UNIT, Examples, Plan, Visits
 from sgdrun.training.compiled.machine_code import cpu
 from sgdrun.training.samplers import Order
 
+AHEAD_BYTES = 6000  # of dense examples: the shorter they are, the more must be on their way
 CACHED_BYTES = 40_000
 TOGETHER = 4  # examples in a dense tile, and in a group of residuals
 
@@ -61,9 +62,11 @@ def plan_training(examples: Split, outputs: int, together: int) -> Plan:
     return Plan("long", lanes, together, columns, round_up(padded, group_lanes))
 
 
-def flat_examples(X: Rows, outputs: int) -> Examples:
+def flat_examples(X: Rows, outputs: int, plan: Plan) -> Examples:
     bundles, values = (X.bundles, X.levels) if isinstance(X, SparseRows) else (np.zeros(0), X.reshape(-1))
-    return Examples(bundles, values, X.shape[1], outputs)
+    ahead = min(max(AHEAD_BYTES // (X.shape[1] * X.dtype.itemsize), plan.rows, 2), 64)
+    passes = 2 * math.ceil(outputs / plan.columns)  # over an example, in the two products together
+    return Examples(bundles, values, X.shape[1], outputs, ahead, math.ceil(plan.lanes * PACE_UNIT / passes))
 
 
 def all_visits(examples: Split) -> Visits:

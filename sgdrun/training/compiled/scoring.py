@@ -35,7 +35,12 @@ def compiled_scorer(problem: Problem, split: Split, with_loss: bool, stack_size:
     scored = max(1, problem.outputs - 1)  # softmax depends only on the differences between scores
     plan, dtype = plan_along_outputs(split, scored * stack_size, TOGETHER), split.X.dtype
     visits, none = all_visits(split), np.zeros(0, dtype)
-    fixed = (flat_examples(split.X, problem.outputs), visits, _part_bounds(split.X, plan, visits), with_loss)
+    fixed = (
+        flat_examples(split.X, problem.outputs, plan),
+        visits,
+        _part_bounds(split.X, plan, visits),
+        with_loss,
+    )
     example = (0, 0, none, none, np.zeros(0))
     kernel = Kernel("score.build_score", (plan, problem.model, stack_size), fixed, example)
 

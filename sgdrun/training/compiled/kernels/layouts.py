@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdrun.data.rows import LINE_BYTES, Array
-from sgdrun.training.compiled.arguments import Examples, Visits
+from sgdrun.training.compiled.arguments import PACE_UNIT, Examples, Visits
 from sgdrun.training.compiled.kernels.bundles import bundle_bytes, bundle_size, items
 from sgdrun.training.compiled.kernels.compiler import inline
 from sgdrun.training.compiled.kernels.tiles import (
@@ -35,7 +35,6 @@ from sgdrun.training.compiled.kernels.tiles import (
 )
 
 AHEAD = 4  # how many sparse examples are on their way from memory
-AHEAD_BYTES = 6000  # and how much of dense ones
 UNCACHED_BYTES = 2_000_000  # of weights: past the second-level cache, they must be asked for too
 CHUNK_BYTES = 24_000  # of weights that stay in the first-level cache while all of a batch passes
 
@@ -125,11 +124,7 @@ def _row_starts(examples: Examples, batch: Batch, position: int, limit: int) -> 
 
 @inline
 def _coming_starts(examples: Examples, batch: Batch, position: int) -> Any:
-    """The shorter the examples, the faster they pass, and the more of them must be on their way."""
-    ahead = min(
-        max(AHEAD_BYTES // (examples.features * examples.values.itemsize), shape(batch.tile)[0], 2), 64
-    )
-    return _row_starts(examples, batch, position + ahead, len(batch.visits.starts))
+    return _row_starts(examples, batch, position + examples.ahead, len(batch.visits.starts))
 
 
 @inline
@@ -189,29 +184,23 @@ def wide_add(examples: Examples, batch: Batch, weights: Array, factor: float) ->
 
 @inline
 def long_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) -> None:
+    """It fetches the second half of each coming example, and `long_add` the first, so memory is never idle."""
     _, first, last, _, width, tile = batch
     rows, registers, lanes = shape(tile)
     down, across, values = row_numbers(tile), column_numbers(tile), examples.values
     tail = (examples.features - 1) // lanes * lanes  # where the last register starts, which may be part empty
-    fetches = (
-        rows == 1 or examples.features * values.itemsize > 2 * LINE_BYTES
-    )  # else plain loads overlap better
     for position in range(first, last, rows):
-        starts, coming = (
-            _row_starts(examples, batch, position, last),
-            _coming_starts(examples, batch, position),
-        )
+        starts = _row_starts(examples, batch, position, last)
+        coming, fetched = _coming_starts(examples, batch, position), tail // 2 * PACE_UNIT
+        prefetch(values, coming + tail)
+        prefetch(values, coming + (examples.features - 1))
         for output in range(0, examples.outputs, registers):
             at = (output + across) * (tail + lanes)
-            sums = load_first(values, starts + tail, tile, examples.features - tail) * load(
-                weights, at + tail, tile
-            )
-            if fetches:
-                prefetch(values, coming + tail)
-                prefetch(values, coming + (examples.features - 1))
+            x = load_first(values, starts + tail, tile, examples.features - tail)
+            sums = x * load(weights, at + tail, tile)
             for feature in range(0, tail, lanes):
-                if fetches:
-                    prefetch(values, coming + feature)
+                prefetch(values, coming + fetched // PACE_UNIT)
+                fetched += examples.pace
                 sums += load(values, starts + feature, tile) * load(weights, at + feature, tile)
             _keep(batch, (position - first + down) * width + output + across, sum_lanes(sums), adds)
 
@@ -224,12 +213,15 @@ def long_add(examples: Examples, batch: Batch, weights: Array, factor: float) ->
     tail = (examples.features - 1) // lanes * lanes
     for position in range(first, last, rows):
         starts = _row_starts(examples, batch, position, last)
+        coming, fetched = _coming_starts(examples, batch, position + last - first), 0
         for output in range(0, examples.outputs, registers):
             at = (output + across) * (tail + lanes)
             residuals = factor * pick(sheet, (position - first + down) * width + output + across)
             x = load_first(values, starts + tail, tile, examples.features - tail)
             _add_to(weights, at + tail, x * residuals)
             for feature in range(0, tail, lanes):
+                prefetch(values, coming + fetched // PACE_UNIT)
+                fetched += examples.pace
                 _add_to(weights, at + feature, load(values, starts + feature, tile) * residuals)
 
 
