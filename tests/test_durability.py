@@ -77,6 +77,25 @@ def test_a_failed_write_keeps_the_old_result():
     assert cli_json("train", ENERGY)[0]["cached"]
 
 
+KILL_BEFORE_THE_LAST_MOVE = """
+import os, pathlib
+move = pathlib.Path.replace
+def replace(self, target):
+    return os._exit(9) if self.name == "run.json" else move(self, target)
+pathlib.Path.replace = replace
+"""
+
+
+def test_kills_while_a_repeat_replaces_a_run_leave_it_sound():
+    (first,) = cli_json("train", ENERGY)
+    before = result_bytes("runs")
+    for _ in range(2):
+        cli("train", ENERGY, "--force", status=9, prelude=KILL_BEFORE_THE_LAST_MOVE)
+        assert sgdrun.load_run(first["dir"]).verify().curve["seconds"][-1] > 0
+    assert cli_json("train", ENERGY)[0]["cached"]
+    assert result_bytes("runs") == before
+
+
 def test_an_unwritable_runs_folder():
     assert "a-file/runs" in cli("train", ENERGY, "--runs-dir", write("a-file", "") / "runs", status=2).stderr
 

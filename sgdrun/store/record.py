@@ -24,9 +24,10 @@ class DamagedRun(InputError):
         super().__init__(f"{path}: this run is damaged ({cause}). Train it again, or delete its folder.")
 
 
-class Stored(msgspec.Struct, frozen=True):
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int
     digest: str
+    successor: "Stored | None" = None  # while a repeat replaces the run: the file that may be there already
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -56,10 +56,13 @@ class Run:
 
     def _is_as_recorded(self, path: Path, thoroughly: bool) -> bool:
         stored = self.record.files.get(path.name)
+        if stored is None:
+            return False
         try:
-            if stored is None or path.stat().st_size != stored.size:
-                return False
-            return not thoroughly or file_digest(path) == stored.digest
+            return any(
+                path.stat().st_size == each.size and (not thoroughly or file_digest(path) == each.digest)
+                for each in filter(None, (stored, stored.successor))
+            )
         except OSError as error:
             raise DamagedRun(path, error.strerror) from None
 

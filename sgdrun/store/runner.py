@@ -14,13 +14,13 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from sgdrun.errors import InputError
-from sgdrun.files import write_json
+from sgdrun.files import file_digest, write_json
 from sgdrun.store import record
 from sgdrun.store.catalog import folders_by_id
 from sgdrun.store.execute import Execution, Observer
 from sgdrun.store.job import Job, folder_name
 from sgdrun.store.journal import STATE
-from sgdrun.store.record import DamagedRun
+from sgdrun.store.record import DamagedRun, Stored
 from sgdrun.store.run import Run
 from sgdrun.text import number
 from sgdrun.training.trainer import checkpoint_count
@@ -142,10 +142,19 @@ def _publish(work: Path, folder: Path) -> Path:
     if not folder.exists():
         return work.rename(folder)
     # Over an older result, file by file: the folder never vanishes, and what the user put in it stays.
-    # Only the last two differ between repeats.
-    for file in sorted(
-        work.iterdir(), key=lambda file: (file.name == record.RECORD, file.name == record.TIMES)
-    ):
+    _announce_successors(work, folder)
+    for file in sorted(work.iterdir(), key=lambda file: file.name == record.RECORD):
         file.replace(folder / file.name)
     work.rmdir()
     return folder
+
+
+def _announce_successors(work: Path, folder: Path) -> None:
+    """Let the old record accept the new files too, so that a kill among the moves leaves a sound run."""
+    with suppress(InputError, FileNotFoundError):  # a damaged run has nothing to lose
+        old, coming, files = record.read_record(folder), record.read_record(work).files, {}
+        for name, stored in old.files.items():
+            if stored.successor and stored.successor.digest == file_digest(folder / name):
+                stored = stored.successor  # an earlier repeat was killed after moving it
+            files[name] = Stored(stored.size, stored.digest, coming.get(name))
+        write_json(folder / record.RECORD, msgspec.structs.replace(old, files=files))
