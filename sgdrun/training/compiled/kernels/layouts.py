@@ -34,7 +34,7 @@ from sgdrun.training.compiled.kernels.tiles import (
     sum_lanes,
 )
 
-AHEAD = 4  # how many sparse examples are on their way from memory
+AHEAD = 16  # how many sparse examples are on their way from memory
 UNCACHED_BYTES = 2_000_000  # of weights: past the second-level cache, they must be asked for too
 CHUNK_BYTES = 24_000  # of weights that stay in the first-level cache while all of a batch passes
 

@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 INT32 = ir.IntType(32)
+SECOND_LEVEL = INT32(2)  # the cache to prefetch into: the first level can wait for only a few lines at once
 FUSE = ("contract",)  # a·b + c may become one instruction; NaN and infinity keep their meaning
 
 
@@ -268,7 +269,7 @@ def _prefetcher(in_bytes: bool) -> Any:
             data = builder.bitcast(data, cgutils.voidptr_t) if in_bytes else data
             for index in _registers(context, builder, at, values[1], Tile(types.int64, 1, *_grid(at))):
                 pointer = builder.bitcast(builder.gep(data, [_first(builder, index)]), cgutils.voidptr_t)
-                _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
+                _llvm(builder, "prefetch.p0", ir.VoidType(), pointer, INT32(0), SECOND_LEVEL, INT32(1))
             return context.get_dummy_value()
 
         return types.none(array, at), generate
