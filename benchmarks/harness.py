@@ -70,7 +70,7 @@ def header(title, *columns):
 def row(*cells):
     print(
         "|",
-        " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells),
+        " | ".join(f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in cells),
         "|",
         flush=True,
     )

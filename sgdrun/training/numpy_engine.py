@@ -32,12 +32,13 @@ class NumpyEngine:
         problem, config, B = self.problem, self.problem.config, self.problem.batch_size
         model, rule = MODELS[problem.model], STEP_RULES[config.optimizer].function
         total = np.zeros(self.w.shape) if config.iterate == "average" else None
-        for k, alpha in enumerate(alphas.tolist()):
-            batch: Any = order[k * B : (k + 1) * B]
+        for t, alpha in enumerate(alphas.tolist(), done):
+            first = t % problem.updates_per_epoch * B
+            batch: Any = order[first : first + B]
             if isinstance(batch, range):  # stored order: a slice copies nothing
                 batch = slice(batch.start, batch.stop)
             g = gradient(model, self.X[batch], self.y[batch], self.w, config.gamma)
-            self.w, self.m, self.v = rule(self.w, g, self.m, self.v, problem.step(alpha, done + k + 1))
+            self.w, self.m, self.v = rule(self.w, g, self.m, self.v, problem.step(alpha, t + 1))
             if total is not None:
                 total += self.w
         return total

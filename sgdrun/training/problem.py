@@ -74,7 +74,7 @@ def weights_and_bias(parameters: Array, features: int) -> tuple[Array, Array]:
 
 class Engine(Protocol):
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
-        """Make one update for each step size, on consecutive batches of `order`, after `done` updates.
+        """Make one update for each step size, on the batches of the epoch's `order` that follow `done`.
 
         Where the run averages, return the sum of the parameters after each of these updates.
         """

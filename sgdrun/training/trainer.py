@@ -71,19 +71,17 @@ class Trainer:
     def advance(self) -> Array | None:
         """Train for one short stretch. If that ends on a checkpoint, return its parameters."""
         began = time.perf_counter()
-        problem, B = self.problem, self.problem.batch_size
+        problem = self.problem
         checkpoint = next_checkpoint(problem, self.done)
-        into_epoch = self.done % problem.updates_per_epoch
-        epoch_end = self.done - into_epoch + problem.updates_per_epoch
+        epoch_end = (self.done // problem.updates_per_epoch + 1) * problem.updates_per_epoch
         pauses = (stop for stop in self.iterate.stops if stop > self.done)
         stop = min(checkpoint, epoch_end, self.done + self.longest_stretch, *pauses)
 
         if self.order is None:
             self.order = self.sampler.next_epoch()
-        order = self.order[into_epoch * B : (into_epoch + stop - self.done) * B]
         with np.errstate(all="ignore"), serial_blas:  # overflow is divergence, which the caller looks for
             alphas = step_sizes(problem.config, self.done, stop, problem.total_updates)
-            self.iterate.observe(stop, self.engine.advance(order, alphas, self.done))
+            self.iterate.observe(stop, self.engine.advance(self.order, alphas, self.done))
             self.done = stop
             parameters = self.iterate.current(stop) if stop == checkpoint else None
         if stop == epoch_end:

@@ -6,7 +6,7 @@ import os
 import numpy as np
 
 from sgdrun.data.rows import LINE_BYTES, Array, aligned_zeros
-from sgdrun.training.compiled.arguments import Method, Plan, Settings, State
+from sgdrun.training.compiled.arguments import Method, Plan, Settings, State, Visits
 from sgdrun.training.compiled.machine_code import Kernel
 from sgdrun.training.compiled.pair import Pair
 from sgdrun.training.compiled.plan import (
@@ -87,13 +87,17 @@ class CompiledEngine:
             problem.step(0.0, 0.0),
         )
         fixed = (flat_examples(problem.examples.X, problem.outputs, plan), self.arrays, settings)
-        self.stored_order = all_visits(problem.examples)
+        self.stored_order = self.visits = all_visits(problem.examples)
+        self.order: Order | None = None
         example = (self.stored_order, np.zeros(0), 0, 0, 0, NO_SIGNALS)
         self.kernel = Kernel("advance.build_advance", options, fixed, example)
         self.pair = Pair() if method.halves == 2 and threads > 1 and hasattr(os, "sched_yield") else None
 
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
-        work = functools.partial(self.kernel, visits_in(order, self.stored_order), alphas, done)
+        if order is not self.order:  # a whole epoch at once, while the tables are still in the cache
+            self.order, self.visits = order, visits_in(order, self.stored_order)
+        first = done % self.problem.updates_per_epoch * self.problem.batch_size
+        work = functools.partial(self.kernel, Visits(*(each[first:] for each in self.visits)), alphas, done)
         if self.pair:
             self.pair.run(work)
         else:

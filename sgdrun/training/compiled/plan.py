@@ -79,7 +79,7 @@ def all_visits(examples: Split) -> Visits:
 
 def visits_in(order: Order, stored: Visits) -> Visits:
     if isinstance(order, range):
-        return Visits(*(each[order.start : order.stop] for each in stored))
+        return stored
     if not len(stored.stops):
         return Visits(order, stored.stops, stored.targets.take(order))
     return Visits(*(each.take(order) for each in stored))
