@@ -20,7 +20,7 @@ from sgdrun.store.replicates import describe
 from sgdrun.store.run import Run
 from sgdrun.text import counted
 from sgdrun.training.costs import seconds_per_update
-from sgdrun.training.threads import available_cores
+from sgdrun.training.threads import available_cores, serial_blas
 
 PROCESSES_ABOVE_SECONDS = 2.0  # of NumPy engine, which holds the GIL; compiled runs share one process
 ATTEMPTS = 3  # after a worker process was killed
@@ -158,7 +158,8 @@ def _in_threads(tasks: list[Task], workers: int, threads: int, force: bool, show
 
     parallel = Parallel(workers, backend="threading", return_as="generator_unordered")
     try:
-        yield from parallel(delayed(make)(*task) for task in tasks)
+        with serial_blas:  # if the caller has set a limit, only this thread can change it
+            yield from parallel(delayed(make)(*task) for task in tasks)
     finally:
         stopped.set()
 

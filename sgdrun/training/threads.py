@@ -39,8 +39,9 @@ def map_in_order(function: Callable[[Piece], Result], pieces: Sequence[Piece], t
     waiting = iter(range(len(pieces)))
 
     def work() -> None:
-        for number in waiting:
-            results[number] = function(pieces[number])
+        with serial_blas:
+            for number in waiting:
+                results[number] = function(pieces[number])
 
     helping = [helper_threads().submit(work) for _ in range(min(threads, len(pieces)) - 1)]
     try:
@@ -54,27 +55,39 @@ def map_in_order(function: Callable[[Piece], Result], pieces: Sequence[Piece], t
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any thread is inside. Entering again costs next to nothing."""
+    """Holds BLAS to one thread while any thread is inside. Entering again costs next to nothing.
+
+    Some builds of BLAS have a limit for each thread, so every thread sets its own. Others have one for the
+    process, which only the last thread to leave may lift. There threadpoolctl ignores all threads but the
+    first, until that one leaves a `with` block: so each limit must end in `__exit__`.
+    """
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.inside = 0
+        self.lock, self.own = threading.Lock(), threading.local()
+        self.threads_inside = 0
 
     @functools.cached_property
     def libraries(self) -> Any:
         return ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
-        with self.lock:
-            if not self.inside:
-                self.limit = self.libraries.limit(limits=1)
-            self.inside += 1
+        depth = getattr(self.own, "depth", 0)
+        if not depth:
+            with self.lock:
+                if not self.threads_inside:
+                    self.shared_limit = self.libraries.limit(limits=1)
+                self.own.limit = self.libraries.limit(limits=1).__enter__()
+                self.threads_inside += 1
+        self.own.depth = depth + 1
 
     def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.inside -= 1
-            if not self.inside:
-                self.limit.restore_original_limits()
+        self.own.depth -= 1
+        if not self.own.depth:
+            with self.lock:
+                self.own.limit.__exit__(None, None, None)
+                self.threads_inside -= 1
+                if not self.threads_inside:
+                    self.shared_limit.__enter__().__exit__(None, None, None)
 
 
 serial_blas = _SerialBlas()
