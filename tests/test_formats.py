@@ -19,6 +19,7 @@ from sgdrun.config import build_config, from_keywords
 from sgdrun.data import libsvm
 from sgdrun.data.load import load_dataset
 from sgdrun.data.rows import SparseRows, as_matrix
+from sgdrun.store.predict import Predictions
 
 LIBSVM = "+1 qid:3 1:0.5 4:2 # a comment\n-1\n1 2:1\n-1 1:-1 3:1\n"
 
@@ -138,3 +139,12 @@ def test_npz_layouts_and_no_pickles():
     np.savez("objects.npz", X=np.array([[{}]]), y=[1])
     with pytest.raises(InputError, match="pickled"):
         dataset("objects.npz")
+
+
+def test_written_predictions_read_back_exactly():
+    run = sgdrun.train(np.eye(3), [1.0, 2.5, 4.0], model="least-squares", test_fraction=0)
+    generator = np.random.default_rng(0)
+    scores = generator.standard_normal((25_000, 1)) * 10.0 ** generator.integers(-300, 300, (25_000, 1))
+    scores[-2:, 0] = -np.inf, np.nan
+    text = b"".join(Predictions(sgdrun.load_run(run.dir), scores, [], None, 0).csv_blocks(False))
+    np.testing.assert_array_equal(np.loadtxt(io.BytesIO(text), skiprows=1), scores[:, 0])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from sgdrun.config import Settings, build_config
@@ -53,13 +54,18 @@ class Predictions:
             columns += list(self.probabilities.T)
         yield csv_text([header]).encode()
         cells = {label: csv_text([[label]])[:-1] for label in self.run.recipe.classes}
-        writers: list[Any] = [cells.get if cells else repr] + [repr] * (len(columns) - 1)
         for start in range(0, len(self.scores), BLOCK_ROWS):
-            texts = [
-                map(write, column[start : start + BLOCK_ROWS].tolist())
-                for write, column in zip(writers, columns, strict=True)
-            ]
-            yield ("\n".join(map(",".join, zip(*texts, strict=True))) + "\n").encode()
+            first, *others = (column[start : start + BLOCK_ROWS] for column in columns)
+            predictions = [cells[label] for label in first.tolist()] if cells else _as_text(first)
+            rows = zip(predictions, *map(_as_text, others), strict=True)
+            yield ("\n".join(map(",".join, rows)) + "\n").encode()
+
+
+def _as_text(numbers: Array) -> list[str]:
+    """The shortest texts that read back exactly. msgspec is far faster than `repr`, but JSON has no infinity."""
+    if not np.isfinite(numbers).all():
+        return list(map(repr, numbers.tolist()))
+    return msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")
 
 
 def _read(run: Run, data: Any, options: Settings) -> Source:
