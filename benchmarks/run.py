@@ -1,5 +1,6 @@
 """All benchmarks, or the SECTIONS named:  python benchmarks/run.py [standard matrix ...]"""
 
+import compileall
 import contextlib
 import importlib.metadata
 import os
@@ -11,6 +12,7 @@ from large import files, growth
 from matrix import matrix
 from standard import commands, methods, standard
 
+import sgdrun
 from sgdrun.store.record import hardware
 
 SECTIONS = {
@@ -22,6 +24,7 @@ if __name__ == "__main__":
         f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "numba", "jax", "scikit-learn")
     )
     print("{cpu}, {cores} cores, {system}; ".format(**hardware()) + versions)
+    compileall.compile_dir(sgdrun.__path__[0], quiet=1)  # as pip did for the peers
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         os.environ["SGDRUN_CACHE_DIR"] = os.environ.get("SGDRUN_CACHE_DIR") or f"{scratch}/cache"
         for name in sys.argv[1:] or SECTIONS:
