@@ -88,6 +88,7 @@ class CompiledEngine:
         )
         fixed = (flat_examples(problem.examples.X, problem.outputs, plan), self.arrays, settings)
         self.stored_order = self.visits = all_visits(problem.examples)
+        self.room = Visits(*map(np.empty_like, self.stored_order))
         self.order: Order | None = None
         example = (self.stored_order, np.zeros(0), 0, 0, 0, NO_SIGNALS)
         self.kernel = Kernel("advance.build_advance", options, fixed, example)
@@ -95,7 +96,7 @@ class CompiledEngine:
 
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
         if order is not self.order:  # a whole epoch at once, while the tables are still in the cache
-            self.order, self.visits = order, visits_in(order, self.stored_order)
+            self.order, self.visits = order, visits_in(order, self.stored_order, self.room)
         first = done % self.problem.updates_per_epoch * self.problem.batch_size
         work = functools.partial(self.kernel, Visits(*(each[first:] for each in self.visits)), alphas, done)
         if self.pair:

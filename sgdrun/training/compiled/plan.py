@@ -77,9 +77,10 @@ def all_visits(examples: Split) -> Visits:
     return Visits(np.arange(len(X)), np.zeros(0, np.int64), targets)
 
 
-def visits_in(order: Order, stored: Visits) -> Visits:
+def visits_in(order: Order, stored: Visits, room: Visits) -> Visits:
+    """Written into `room`: fresh memory would cost more than the looking up, and so would `take`'s default mode."""
     if isinstance(order, range):
         return stored
     if not len(stored.stops):
-        return Visits(order, stored.stops, stored.targets.take(order))
-    return Visits(*(each.take(order) for each in stored))
+        return Visits(order, stored.stops, stored.targets.take(order, out=room.targets, mode="clip"))
+    return Visits(*(each.take(order, out=out, mode="clip") for each, out in zip(stored, room, strict=True)))
