@@ -45,15 +45,15 @@ def process(*command, env=None):
     return contestant
 
 
-def race(contestants, rounds=5, warm_up=True):
-    """Median seconds and last result of each. They run in turns, so that a slow spell hits all alike."""
+def race(contestants, rounds=5, warm_up=True, typical=statistics.median):
+    """Typical seconds and last result of each. They run in turns, so that a slow spell hits all alike."""
     times, results = {name: [] for name in contestants}, {}
     for number in range(rounds + warm_up):
         for name, contestant in contestants.items():
             seconds, results[name] = contestant()
             times[name] += [seconds] * (number >= warm_up)
             time.sleep(0.03)  # lets the last contestant's threads stop spinning
-    return {name: statistics.median(each) for name, each in times.items()}, results
+    return {name: typical(each) for name, each in times.items()}, results
 
 
 def check_same(own, peer, tolerance, what):

@@ -62,10 +62,10 @@ def methods():
         "iterate=average": 1,
     }
     changes = {"": {}} | {text: dict([text.split("=")]) for text in extras}
-    times = [
-        race({text: own(standard_problem(make, number, **change)) for text, change in changes.items()}, 7)[0]
-        for number in (1, 2, 3, 4)
-    ]
+    times = []
+    for number in (1, 2, 3, 4):
+        variants = {text: own(standard_problem(make, number, **change)) for text, change in changes.items()}
+        times.append(race(variants, 7, typical=min)[0])  # a busy host would drown such small differences
     for text, limit in extras.items():
         added = [each[text] / each[""] - 1 for each in times]
         row(f"`{text}`", f"{limit:.0%}", *(f"**{a:+.0%}**" if a > limit else f"{a:+.0%}" for a in added))
