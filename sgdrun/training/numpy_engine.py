@@ -33,7 +33,7 @@ class NumpyEngine:
         model, rule = MODELS[problem.model], STEP_RULES[config.optimizer].function
         total = np.zeros(self.w.shape) if config.iterate == "average" else None
         for t, alpha in enumerate(alphas.tolist(), done):
-            first = t % problem.updates_per_epoch * B
+            first = problem.batch_start(t)
             batch: Any = order[first : first + B]
             if isinstance(batch, range):  # stored order: a slice copies nothing
                 batch = slice(batch.start, batch.stop)

@@ -56,6 +56,10 @@ class Problem:
     def parameter_bytes(self) -> int:
         return math.prod(self.parameter_shape) * np.dtype(self.config.dtype).itemsize
 
+    def batch_start(self, done: int) -> int:
+        """Where in its epoch's order the batch after `done` updates begins."""
+        return done % self.updates_per_epoch * self.batch_size
+
     def step(self, alpha: float, t: float) -> Step:
         config = self.config
         return Step(alpha, t, config.beta or 0.0, config.beta2 or 0.0, config.epsilon or 0.0)

@@ -97,7 +97,7 @@ class CompiledEngine:
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
         if order is not self.order:  # a whole epoch at once, while the tables are still in the cache
             self.order, self.visits = order, visits_in(order, self.stored_order, self.room)
-        first = done % self.problem.updates_per_epoch * self.problem.batch_size
+        first = self.problem.batch_start(done)
         work = functools.partial(self.kernel, Visits(*(each[first:] for each in self.visits)), alphas, done)
         if self.pair:
             self.pair.run(work)
