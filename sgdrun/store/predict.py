@@ -62,7 +62,7 @@ class Predictions:
 
 
 def _as_text(numbers: Array) -> list[str]:
-    """The shortest texts that read back exactly. msgspec is far faster than `repr`, but JSON has no infinity."""
+    """The fewest digits that read back exactly. msgspec is far faster than `repr`, but JSON has no infinity."""
     if not np.isfinite(numbers).all():
         return list(map(repr, numbers.tolist()))
     return msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")
