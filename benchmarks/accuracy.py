@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sgdrun.config import build_config, from_keywords
 from sgdrun.data.rows import as_matrix
-from sgdrun.store.job import JobMaker
+from sgdrun.runner.job import JobMaker
 from sgdrun.training.evaluation import Evaluator
 from sgdrun.training.trainer import Trainer
 

@@ -9,7 +9,7 @@ from training import objective, own, with_jax, with_numpy, with_scikit_learn
 from sgdrun.config import Config
 from sgdrun.data.load import load_dataset
 from sgdrun.data.rows import Split, as_rows
-from sgdrun.training.problem import Problem
+from sgdrun.methods.problem import Problem
 from sgdrun.training.resolve import resolve
 from sgdrun.training.trainer import Trainer
 

@@ -11,7 +11,7 @@ from harness import CONFIGS, HERE, SGDRUN, check_same, header, losses_in, proces
 from training import objective, own, with_jax
 
 from sgdrun.config import from_keywords, load_config
-from sgdrun.store.job import JobMaker
+from sgdrun.runner.job import JobMaker
 
 TARGETS = {"mnist": (5, 5, 4.5, 3.3), str(FASHION): (2, 2, 2, 2)}
 

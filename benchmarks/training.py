@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from sklearn.linear_model import SGDRegressor
 
 from sgdrun.data.rows import as_matrix, is_mostly_zeros
-from sgdrun.training.threads import available_cores
+from sgdrun.threads import available_cores
 from sgdrun.training.trainer import Trainer
 
 

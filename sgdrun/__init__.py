@@ -21,19 +21,21 @@ __all__ = [
 
 # Imported on first use, so that `sgdrun --help` loads no numerical library.
 _HOMES = {
-    **dict.fromkeys(("Result", "SweepResult", "load_run", "sweep", "train"), "api"),
+    **dict.fromkeys(
+        ("Result", "SweepResult", "compare", "load_run", "plot", "sweep", "train", "tune"), "api"
+    ),
     "meter_readings": "data.meter",
     "minibatch_sgd": "least_squares",
-    "schedule": "training.schedules",
-    "step_rule": "training.step_rules",
+    "schedule": "methods.schedules",
+    "step_rule": "methods.step_rules",
 }
 
 if TYPE_CHECKING:
     from sgdrun.api import Result, SweepResult, load_run, sweep, train
     from sgdrun.data.meter import meter_readings
     from sgdrun.least_squares import minibatch_sgd
-    from sgdrun.training.schedules import schedule
-    from sgdrun.training.step_rules import step_rule
+    from sgdrun.methods.schedules import schedule
+    from sgdrun.methods.step_rules import step_rule
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sgdrun import prediction
 from sgdrun.config import Settings, from_keywords, load_config
 from sgdrun.config.grid import SWEEP_KEYS, load_sweep
 from sgdrun.config.schema import IN_MEMORY, KEYS
@@ -12,15 +13,15 @@ from sgdrun.data.load import Arrays
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError, StudyFailed
 from sgdrun.progress import progress_bar
-from sgdrun.store import predict, runner
+from sgdrun.runner import produce
+from sgdrun.runner.job import JobMaker
+from sgdrun.runner.pool import Pool
 from sgdrun.store.catalog import find_run
-from sgdrun.store.job import JobMaker
 from sgdrun.store.replicates import Replicates, value_text
 from sgdrun.store.run import Run
-from sgdrun.studies.pool import Pool
 from sgdrun.studies.sweep import Sweep, run_sweep
 from sgdrun.text import table_text
-from sgdrun.training.threads import available_cores
+from sgdrun.threads import available_cores
 
 if TYPE_CHECKING:
     from sgdrun.figures.style import Plot
@@ -46,11 +47,13 @@ class Result(Run):
 
     def predict(self, X: Any, **reading_options: Any) -> Array:
         """Labels or values for a file, an array, a sparse matrix or a data frame."""
-        return predict.predict(self, X, from_keywords(reading_options, predict.READING_KEYS)).values
+        return prediction.predict(self, X, from_keywords(reading_options, prediction.READING_KEYS)).values
 
     def predict_proba(self, X: Any, **reading_options: Any) -> Array:
         """A column of probabilities for each of `classes`."""
-        return predict.predict(self, X, from_keywords(reading_options, predict.READING_KEYS)).probabilities
+        return prediction.predict(
+            self, X, from_keywords(reading_options, prediction.READING_KEYS)
+        ).probabilities
 
     def optimum(self) -> "Optimum":
         """The minimum f* of this run's objective. It is computed once, and then stored."""
@@ -165,7 +168,7 @@ def train(
     path, settings, arrays = _read_call(config, y, keywords, KEYS)
     job = JobMaker(arrays)(load_config(path, settings))
     with progress_bar(job.name, 1) as show:
-        run = runner.obtain(
+        run = produce.obtain(
             job, Path(runs_dir), force, available_cores(), lambda progress: show(job.id, progress.fraction)
         )
     return Result.of(run, arrays)

@@ -11,11 +11,11 @@ from sgdrun.config import build_config, from_keywords
 from sgdrun.data.idx import MNIST_FOLDER, read_folder
 from sgdrun.data.matrix import number_array, number_matrix
 from sgdrun.data.rows import Array, Split, as_rows
+from sgdrun.engines.numpy import gradient
 from sgdrun.errors import InputError
-from sgdrun.training.models import MODELS, predicted_classes
-from sgdrun.training.numpy_engine import gradient
+from sgdrun.objectives.losses import Softmax
+from sgdrun.threads import available_cores
 from sgdrun.training.resolve import resolve
-from sgdrun.training.threads import available_cores
 from sgdrun.training.trainer import Trainer
 
 
@@ -32,13 +32,13 @@ def multinomial_logreg_grad_i(Xs: Array, Ys: Array, ii: Any, gamma: float, W: Ar
     chosen = np.atleast_1d(ii)
     if not chosen.size:
         raise InputError("ii is empty. Give the index of at least one example.")
-    return gradient(MODELS["softmax"], Xs[:, chosen].T, _classes(Ys[:, chosen]), W, gamma)
+    return gradient(Softmax(), Xs[:, chosen].T, _classes(Ys[:, chosen]), W, gamma)
 
 
 def multinomial_logreg_error(Xs: Array, Ys: Array, W: Array) -> float:
     """The fraction of examples that W misclassifies. A tie goes to the lowest class."""
     Xs, Ys, W = _agreeing(Xs, Ys, W)
-    return float(np.mean(predicted_classes((W @ Xs).T) != _classes(Ys)))
+    return float(np.mean(Softmax().predict((W @ Xs).T)[:, 0] != _classes(Ys)))
 
 
 def stochastic_gradient_descent(

@@ -14,6 +14,13 @@ import platformdirs
 import xxhash
 
 PACKAGE = Path(__file__).parent
+# All that lies between a resolved config with its prepared examples, and a run's numbers.
+NUMERICAL_CODE = (
+    *(f"{folder}/**/*.py" for folder in ("objectives", "methods", "engines", "training")),
+    "data/rows.py",
+    "runner/execute.py",
+    "threads.py",
+)
 
 
 def digest(*parts: Any) -> str:
@@ -30,9 +37,9 @@ def file_digest(path: Path) -> str:
 
 
 @functools.cache
-def source_digest(subpackage: str) -> str:
-    """A hash of a subpackage's code. Part of each cache key, so new code never meets old results."""
-    sources = sorted((PACKAGE / subpackage).rglob("*.py"), key=Path.as_posix)
+def source_digest(*patterns: str) -> str:
+    """A hash of the package's code in these files. Part of each cache key, so new code never meets old results."""
+    sources = sorted((path for pattern in patterns for path in PACKAGE.glob(pattern)), key=Path.as_posix)
     return digest([source.read_text(encoding="utf-8") for source in sources])
 
 

@@ -8,9 +8,8 @@ from sgdrun.config import build_config, from_keywords
 from sgdrun.config.schema import ONLY_AT_THE_END
 from sgdrun.data.matrix import number_examples
 from sgdrun.data.rows import as_matrix
-from sgdrun.training.models import squared_loss
+from sgdrun.threads import available_cores, serial_blas
 from sgdrun.training.resolve import resolve
-from sgdrun.training.threads import available_cores, serial_blas
 from sgdrun.training.trainer import Trainer
 
 COMPILE_ABOVE_SECONDS = 1.0  # a small call must never wait for Numba, nor write to its cache
@@ -34,4 +33,4 @@ def minibatch_sgd(
     with np.errstate(all="ignore"), serial_blas:
         (parameters,) = Trainer(problem, threads=available_cores()).fit()
         w, b = parameters[:-1], parameters[-1]
-        return w.tolist(), float(b), float(squared_loss(as_matrix(examples.X) @ w + b, examples.y).mean())
+        return w.tolist(), float(b), float(np.square(as_matrix(examples.X) @ w + b - examples.y).mean())

@@ -16,11 +16,10 @@ from sgdrun.config.schema import ONLY_AT_THE_END
 from sgdrun.data.matrix import is_sparse, sound_csr
 from sgdrun.data.rows import Array, Split, as_rows
 from sgdrun.errors import InputError
+from sgdrun.methods.problem import weights_and_bias
+from sgdrun.threads import available_cores
 from sgdrun.training.evaluation import has_diverged
-from sgdrun.training.models import class_probabilities, predicted_classes
-from sgdrun.training.problem import weights_and_bias
 from sgdrun.training.resolve import resolve
-from sgdrun.training.threads import available_cores
 from sgdrun.training.trainer import Trainer
 
 FLOATS = [np.float64, np.float32]
@@ -79,6 +78,7 @@ class _LinearSGD(BaseEstimator):
                 raise InputError(
                     f"training diverged at alpha={problem.config.alpha:g}. Lower alpha, or scale the features."
                 )
+        self._loss = problem.loss
         self.alpha_, self.n_iter_ = problem.config.alpha, config.epochs
         return weights, bias
 
@@ -106,11 +106,12 @@ class SGDClassifier(ClassifierMixin, _LinearSGD):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> Array:
-        numbers = predicted_classes(self._scores(X))
-        return self.classes_[numbers]
+        scores = self._scores(X)
+        return self.classes_[self._loss.predict(scores)[:, 0]]
 
     def predict_proba(self, X: Any) -> Array:
-        return class_probabilities(self._scores(X))
+        scores = self._scores(X)
+        return self._loss.probabilities(scores)
 
 
 class SGDRegressor(RegressorMixin, _LinearSGD):

@@ -108,7 +108,20 @@ def test_names_stay_text_and_inside_the_runs_folder():
 
 
 def test_imports_point_one_way():
-    layers = ["config", "data", "training", "store", "studies", "figures", "report", "cli"]
+    layers = [
+        "config",
+        "data",
+        "objectives",
+        "methods",
+        "engines",
+        "training",
+        "store",
+        "runner",
+        "studies",
+        "figures",
+        "report",
+        "cli",
+    ]
     for number, layer in enumerate(layers):
         code = "".join(file.read_text() for file in (ROOT / "sgdrun" / layer).rglob("*.py"))
         assert not set(re.findall(r"(?:from|import) sgdrun\.(\w+)", code)) & set(layers[number + 1 :]), layer

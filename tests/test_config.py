@@ -55,7 +55,7 @@ def test_windows_files(encoding):
         ("epochs: 1,000", "no commas"),
         ("alpha: [1, 2]", "sgdrun sweep"),
         ("algorithm: 1\nbatch_size: 60", "line 2: algorithm sgd takes one example"),
-        ("model: sofmax", "Did you mean 'softmax'"),
+        ("dtype: flaot32", "Did you mean 'float32'"),
         ("alpha = 1", "'key: value'"),
         ("alpha: [1", "line 1"),
         ("name: !!python/object/apply:os.getcwd []", "plain values only"),

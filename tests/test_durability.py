@@ -55,8 +55,8 @@ def test_a_release_with_other_arithmetic_gets_no_old_result():
     shutil.copytree(ROOT / "sgdrun", "release/sgdrun", ignore=shutil.ignore_patterns("*.gz", "__pycache__"))
     arguments, release = ("train", ENERGY, "engine=compiled"), os.environ | {"PYTHONPATH": "release"}
     (old,) = cli_json(*arguments, env=release)
-    models = Path("release/sgdrun/training/models.py")
-    write(models, models.read_text().replace("return 2 * (z - y)", "return 3 * (z - y)"))
+    models = Path("release/sgdrun/objectives/losses.py")
+    write(models, models.read_text().replace("return 2 * (z - t)", "return 3 * (z - t)"))
     (new,) = cli_json(*arguments, env=release)
     assert not new["cached"]
     assert new["train_loss"] != old["train_loss"]

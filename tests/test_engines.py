@@ -155,7 +155,7 @@ def test_a_malformed_sparse_matrix_never_reaches_the_kernel(layout, part, value)
 @pytest.mark.parametrize("call", ["load(a, 5, t)", "pick(a, -1)", "store(a, 5, t)", "load_first(a, 6, t, 3)"])
 def test_bounds_checks_cover_the_vector_helpers(call):
     program = (
-        "import numba, numpy\nfrom sgdrun.training.compiled.kernels.tiles import *\n"
+        "import numba, numpy\nfrom sgdrun.engines.compiled.kernels.tiles import *\n"
         f"@numba.njit\ndef f(a):\n    t = zeros(a, 4, 1, 1)\n    {call}\nf(numpy.zeros(8))"
     )
     done = subprocess.run(

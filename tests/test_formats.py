@@ -19,7 +19,7 @@ from sgdrun.config import build_config, from_keywords
 from sgdrun.data import libsvm
 from sgdrun.data.load import load_dataset
 from sgdrun.data.rows import SparseRows, as_matrix
-from sgdrun.store.predict import Predictions
+from sgdrun.prediction import Predictions
 
 LIBSVM = "+1 qid:3 1:0.5 4:2 # a comment\n-1\n1 2:1\n-1 1:-1 3:1\n"
 
@@ -135,7 +135,7 @@ def test_npz_layouts_and_no_pickles():
     assert (images[20:].reshape(10, 16) / 255 == keras.splits["test"].X).all()
     assert sgdrun.train(data="keras.npz").predict(write("images", idx_bytes(images))).shape == (30,)
     np.savez_compressed("plain.npz", X=images[:, 0], y=labels + 0.5)
-    assert dataset("plain.npz").description.settled["model"] == "least-squares"
+    assert dataset("plain.npz").description.task.classifies is False
     np.savez("objects.npz", X=np.array([[{}]]), y=[1])
     with pytest.raises(InputError, match="pickled"):
         dataset("objects.npz")

@@ -16,8 +16,8 @@ from helpers import ALGORITHMS, cli, command, result_bytes, write
 
 import sgdrun
 from sgdrun.config import build_config, from_keywords
-from sgdrun.store import execute, runner
-from sgdrun.store.job import JobMaker
+from sgdrun.runner import execute, produce
+from sgdrun.runner.job import JobMaker
 
 KILLS = int(os.environ.get("SGDRUN_TEST_KILLS", "8"))
 SCHEDULES = ["constant", "inverse", "inverse-sqrt", "linear", "cosine", "step"]
@@ -26,7 +26,7 @@ ITERATES = ["last", "average", "random"]
 # Saving often, and saying when work begins, lets a short test stand for a long run.
 PRELUDE = """
 import os
-from sgdrun.store import execute
+from sgdrun.runner import execute
 execute.SAVE_EVERY_SECONDS = 0.01
 run = execute.Execution.run
 execute.Execution.run = lambda *arguments: (os.write(1, b"."), run(*arguments))
@@ -115,6 +115,6 @@ def test_every_method_resumes_from_every_point(number, engine, pictures, monkeyp
     while not result_bytes("runs"):
         attempts += 1
         with suppress(KeyboardInterrupt):
-            runner.obtain(job, Path("runs"), observer=interrupt)
+            produce.obtain(job, Path("runs"), observer=interrupt)
     assert attempts > 5
     assert result_bytes("runs") == result_bytes("whole")

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import log_loss
 
-from sgdrun.training.compiled.shuffle import compile_shuffle
-from sgdrun.training.models import MODELS, class_probabilities
-from sgdrun.training.numpy_engine import gradient
-from sgdrun.training.samplers import SAMPLERS, python_shuffle
+from sgdrun.engines.compiled.shuffle import compile_shuffle
+from sgdrun.engines.numpy import gradient
+from sgdrun.methods.samplers import SAMPLERS, python_shuffle
+from sgdrun.objectives.loss import LOSSES
 from sgdrun.training.trainer import Trainer, checkpoint_count
 
 
@@ -26,24 +26,24 @@ def test_gradient_matches_finite_differences(name, outputs, bias):
 
     def objective(p):
         scores = X @ p[:, :3].T + p[:, 3:].sum(axis=1)
-        return MODELS[name].loss(scores, y[:, None]).mean() + 0.3 / 2 * (p[:, :3] ** 2).sum()
+        return LOSSES[name]().value(scores, y[:, None]).mean() + 0.3 / 2 * (p[:, :3] ** 2).sum()
 
     nudges = 1e-6 * np.eye(parameters.size).reshape(-1, *parameters.shape)
     numerical = [(objective(parameters + nudge) - objective(parameters - nudge)) / 2e-6 for nudge in nudges]
-    np.testing.assert_allclose(gradient(MODELS[name], X, y, parameters, 0.3).ravel(), numerical, atol=1e-8)
+    np.testing.assert_allclose(gradient(LOSSES[name](), X, y, parameters, 0.3).ravel(), numerical, atol=1e-8)
 
 
 @pytest.mark.parametrize(("name", "outputs"), [("softmax", 3), ("logistic", 1)])
 def test_losses_match_scikit_learn_and_do_not_overflow(name, outputs):
     z, y = np.random.RandomState(1).randn(12, outputs), np.arange(12)[:, None] % max(outputs, 2)
-    assert MODELS[name].loss(z, y).mean() == pytest.approx(log_loss(y, class_probabilities(z)))
-    assert np.isfinite(MODELS[name].loss(1e6 * z, y)).all()
+    assert LOSSES[name]().value(z, y).mean() == pytest.approx(log_loss(y, LOSSES[name]().probabilities(z)))
+    assert np.isfinite(LOSSES[name]().value(1e6 * z, y)).all()
 
 
 def test_a_tie_goes_to_the_lowest_class():
     y = np.array([[0], [1]])
-    assert MODELS["softmax"].error(np.zeros((2, 3)), y).ravel().tolist() == [False, True]
-    assert MODELS["logistic"].error(np.zeros((2, 1)), y).ravel().tolist() == [False, True]
+    assert LOSSES["softmax"]().error(np.zeros((2, 3)), y).ravel().tolist() == [False, True]
+    assert LOSSES["logistic"]().error(np.zeros((2, 1)), y).ravel().tolist() == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sgdrun
-from sgdrun.training.schedules import SCHEDULES, step_sizes
-from sgdrun.training.step_rules import STEP_RULES
+from sgdrun.methods.schedules import SCHEDULES, step_sizes
+from sgdrun.methods.step_rules import STEP_RULES
 from sgdrun.training.trainer import Trainer
 
 ENGINES = ["numpy", "compiled"]
@@ -121,12 +121,13 @@ def test_the_long_run_distance_to_the_optimum_is_as_theory_says(algorithm):
         ({"schedule": "cosine", "decay": 1}, "decay does not apply to schedule 'cosine'"),
         ({"average_from": 5}, "does not apply to iterate 'last'"),
         ({"optimizer": "adan"}, "Did you mean 'adam'"),
+        ({"model": "sofmax"}, "Did you mean 'softmax'"),
         ({"target": "y"}, "applies only to tables"),
     ],
 )
 def test_a_setting_that_does_not_apply_is_an_error(config, message):
     with pytest.raises(sgdrun.InputError, match=message):
-        sgdrun.train(X, Y, model="softmax", **config)
+        sgdrun.train(X, Y, **{"model": "softmax"} | config)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

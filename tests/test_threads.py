@@ -4,8 +4,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import sgdrun
-from sgdrun.training.numpy_engine import NumpyEngine
-from sgdrun.training.threads import serial_blas
+from sgdrun.engines.numpy import NumpyEngine
+from sgdrun.threads import serial_blas
 
 
 def blas_threads():

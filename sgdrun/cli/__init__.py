@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import click
 
 from sgdrun import __version__
-from sgdrun.cli import browse, methods, study, train
+from sgdrun.cli.commands import COMMANDS
 from sgdrun.cli.common import say
 from sgdrun.errors import InputError, StudyFailed
 
@@ -80,10 +80,7 @@ def cli() -> None:
     logger.handlers = [_ToStandardError()]
 
 
-for _command in (
-    *(train.init, train.train, train.predict, browse.list_runs, browse.show, browse.plot),
-    *(study.sweep, study.bench, study.report, methods.tune, methods.compare, methods.optimum),
-):
+for _command in COMMANDS:
     cli.add_command(_command)
 
 

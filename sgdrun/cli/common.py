@@ -14,7 +14,7 @@ from sgdrun.errors import InputError, quoted
 from sgdrun.text import printable
 
 if TYPE_CHECKING:
-    from sgdrun.studies.pool import Outcome
+    from sgdrun.runner.pool import Outcome
 
 runs_dir_option = click.option(
     "--runs-dir",

@@ -1,4 +1,4 @@
-"""`tune`, `compare` and `optimum`."""
+"""`tune` and `compare`."""
 
 import shlex
 from pathlib import Path
@@ -7,9 +7,7 @@ import click
 
 from sgdrun.cli.common import (
     format_option,
-    json_option,
     one_file,
-    runs_dir_option,
     save_figures,
     say,
     say_json,
@@ -60,8 +58,9 @@ def tune(
     from sgdrun.config.document import Entry
     from sgdrun.config.grid import read_criterion
     from sgdrun.files import write_file
-    from sgdrun.store.replicates import METRIC_TITLES, describe, value_text
-    from sgdrun.studies.pool import Pool
+    from sgdrun.objectives.metrics import METRICS
+    from sgdrun.runner.pool import Pool
+    from sgdrun.store.replicates import describe, value_text
     from sgdrun.studies.tune import run_tuning
 
     paths, words = split_arguments(arguments)
@@ -105,7 +104,7 @@ def tune(
         f"\n{counted(trials, 'trial')}: {len(ranked)} finished, {statuses.count('stopped')} stopped early,"
         f" {statuses.count('diverged')} diverged."
     )
-    say(f"Best by {METRIC_TITLES[criterion]}: {describe(best.settings, list(best.settings))}. To train it:")
+    say(f"Best by {METRICS[criterion].title}: {describe(best.settings, list(best.settings))}. To train it:")
     return say(f"  sgdrun train {shlex.quote(str(output or path))}")
 
 
@@ -132,9 +131,9 @@ def compare(
     spec = load_comparison(file, from_overrides(words, COMPARISON_KEYS))
 
     from sgdrun.figures.comparison import comparison_figures
-    from sgdrun.store.replicates import METRIC_TITLES
+    from sgdrun.objectives.metrics import METRICS
+    from sgdrun.runner.pool import Pool
     from sgdrun.studies.compare import run_comparison
-    from sgdrun.studies.pool import Pool
 
     result = run_comparison(spec, Pool(runs_dir, force, workers, scheduler))
     summary, first = result.summary(), result.methods[0].final
@@ -189,31 +188,8 @@ def compare(
             " method are paired."
         )
         say(
-            f"The last columns are medians, to reach a {METRIC_TITLES[result.metric]} of"
+            f"The last columns are medians, to reach a {METRICS[result.metric].title} of"
             f" {metric_text(result.target, is_share)}."
         )
         say(str(result.dir / "summary.csv"))
     save_figures(comparison_figures(result), result.dir, formats, quiet=as_json)
-
-
-@click.command()
-@click.argument("reference", metavar="RUN")
-@runs_dir_option
-@json_option
-def optimum(reference: str, runs_dir: Path, as_json: bool) -> None:
-    """Compute the minimum f* of a run's objective. `plot --kind gap` draws f − f*."""
-    from sgdrun.store.catalog import find_run
-    from sgdrun.studies.optimum import NO_MINIMUM, optimum_of
-
-    run = find_run(runs_dir, reference)
-    found = optimum_of(run)
-    gap = None if found.loss is None or run.train_loss is None else run.train_loss - found.loss
-    if as_json:
-        say_json(found._asdict() | {"gap": gap})
-    elif found.loss is None:
-        say(f"{run.dir}: {NO_MINIMUM}")
-    else:
-        check = "proved by strong convexity" if found.is_bound else "by the Newton decrement"
-        say(f"f* = {found.loss:.10g}, to within {found.accuracy:.0e} ({check})")
-        say(f"training error at the optimum: {metric_text(found.train_error, run.classifies)}")
-        say(f"f − f* at the end of {run.dir}: {number(gap)}")

@@ -1,4 +1,4 @@
-"""`sweep`, `bench` and `report`."""
+"""`sweep`."""
 
 import sys
 from pathlib import Path
@@ -6,9 +6,7 @@ from pathlib import Path
 import click
 
 from sgdrun.cli.common import (
-    format_option,
     one_file,
-    save_figures,
     say,
     say_json,
     say_outcome_json,
@@ -16,7 +14,7 @@ from sgdrun.cli.common import (
     split_arguments,
     training_options,
 )
-from sgdrun.text import counted, number, table_text
+from sgdrun.text import counted, table_text
 
 
 @click.command()
@@ -49,8 +47,9 @@ def sweep(
     overrides = split_inline(from_overrides(words, SWEEP_KEYS))
     spec = load_sweep(one_file(paths) or (None if words else config_path("sweep")), overrides)
 
-    from sgdrun.store.replicates import METRIC_TITLES, differing_keys, value_text
-    from sgdrun.studies.pool import Pool
+    from sgdrun.objectives.metrics import METRICS
+    from sgdrun.runner.pool import Pool
+    from sgdrun.store.replicates import differing_keys, value_text
     from sgdrun.studies.sweep import plan_sweep, run_sweep
 
     pool = Pool(runs_dir, force, workers, scheduler, say_outcome_json if as_json else None)
@@ -92,70 +91,9 @@ def sweep(
         if not result.settings[0].finished:
             say("\nEvery run diverged. Try smaller step sizes, or alpha=auto.")
         reused = sum(run.cached for setting in result.settings for run in setting.runs)
-        say(f"\nRanked by mean {METRIC_TITLES[result.rank_by]}; ± is the standard deviation over seeds.")
+        say(f"\nRanked by mean {METRICS[result.rank_by].title}; ± is the standard deviation over seeds.")
         say(
             f"{counted(len(pool.made) - pool.failures, 'new run')}, {reused:,} reused, {pool.failures:,} failed."
         )
         say(f"{result.dir / 'summary.csv'}")
     sys.exit(1 if pool.failures else 0)
-
-
-@click.command()
-@click.argument("arguments", metavar="[CONFIG]... [KEY=VALUE]...", nargs=-1)
-@format_option
-@training_options
-def bench(
-    arguments: tuple[str, ...],
-    formats: tuple[str, ...],
-    runs_dir: Path,
-    force: bool,
-    workers: int | None,
-    as_json: bool,
-) -> None:
-    """Time runs on both engines, and measure why they differ; alone, the four algorithms."""
-    from sgdrun.config import from_overrides, load_config
-    from sgdrun.config.shipped import STANDARD_RUNS, config_path
-    from sgdrun.figures.lab import timing_figures
-    from sgdrun.studies.bench import ACCESSES, ENGINES, FOLDER, REPEATS, as_record, run_bench
-    from sgdrun.training.threads import available_cores
-
-    paths, words = split_arguments(arguments)
-    configs = [load_config(path, from_overrides(words)) for path in paths or map(config_path, STANDARD_RUNS)]
-    timings, reused = run_bench(configs, runs_dir, force, workers or available_cores())
-    if as_json:
-        for timing in timings.runs:
-            say_json(as_record(timing) | {"cached": reused})
-    else:
-        say(
-            f"Seconds for all epochs, mean ± standard deviation of {REPEATS} runs"
-            + (" (stored; --force times them again)" * reused)
-        )
-        rows = [
-            [t.name, t.engine, str(t.batch_size), f"{number(t.mean, 3)} ± {t.spread:.2g}"]
-            for t in timings.runs
-        ]
-        say(table_text(["run", "engine", "B", "seconds"], rows))
-        say("\nMicroseconds, fitted to the time per example against B")
-        rows = [[engine, *(number(cost, 3) for cost in timings.cost_model(engine))] for engine in ENGINES]
-        say(table_text(["engine", "per update", "per example"], rows))
-        say("\nMicroseconds per example, by the way examples are reached")
-        cases = dict.fromkeys((timing.engine, timing.batch_size) for timing in timings.accesses)
-        rows = [
-            [e, str(B), *(f"{t.per_example:.3f}" for t in timings.access(e, B).values())] for e, B in cases
-        ]
-        say(table_text(["engine", "B", *ACCESSES], rows))
-        say(f"\n{runs_dir / FOLDER / 'bench.csv'}")
-    save_figures(timing_figures(timings), runs_dir / FOLDER, formats, quiet=as_json)
-
-
-@click.command()
-@scheduler_option
-@training_options
-def report(scheduler: str | None, runs_dir: Path, force: bool, workers: int | None, as_json: bool) -> None:
-    """Write the lab report to runs/report/report.pdf, running whatever is missing."""
-    from sgdrun.report.write import write_report
-    from sgdrun.studies.lab import carry_out
-    from sgdrun.studies.pool import Pool
-
-    path = write_report(carry_out(Pool(runs_dir, force, workers, scheduler)), runs_dir / "report")
-    say_json({"report": path}) if as_json else say(str(path))

@@ -1,7 +1,8 @@
 """A run in a few lines."""
 
-from sgdrun.store.job import Job
-from sgdrun.store.replicates import METRIC_TITLES, value_text
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.runner.job import Job
+from sgdrun.store.replicates import value_text
 from sgdrun.store.run import STILL_FALLING, Run
 from sgdrun.text import counted, metric_text, number
 
@@ -39,9 +40,9 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
             + ("" if standardised else ", or standardize=true"),
         ]
     results = [
-        f"{title} {metric_text(value, run.classifies and metric != 'train_loss')}"
-        for metric, title in METRIC_TITLES.items()
-        if (value := getattr(run, metric)) is not None
+        f"{metric.title} {metric_text(value, metric.is_share(run.classifies))}"
+        for metric in METRICS.values()
+        if (value := getattr(run, metric.name, None)) is not None
     ]
     lines.append(f"  result  {', '.join(results)}" + ("" if run.classifies else " (errors are mean squared)"))
     lines.append(

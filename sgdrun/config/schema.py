@@ -34,6 +34,7 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     algorithm: Algorithm = "reshuffle"
     alpha: Positive | None = None
     batch_size: Count | Literal["all"] | None = None
+    last_batch: Literal["equal", "mean", "drop"] = "equal"
     gamma: NonNegative = 0.0
     epochs: Epochs = 10
     seed: Seed = 0
@@ -45,12 +46,19 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     test_data: Text | None = None
     test_fraction: Share | None = None
     validation_fraction: Share = 0.0
+    split: Literal["random", "last"] | None = None
+    shuffle_seed: Seed | None = None
     target: Text | None = None
+    weight: Text | None = None
+    class_weight: Literal["balanced"] | None = None
     drop: tuple[Text, ...] = ()
     categorical: tuple[Text, ...] = ()
     decimal: Literal["point", "comma"] | None = None
     encoding: Text | None = None
-    model: Literal["softmax", "logistic", "least-squares"] | None = None
+    header: bool | None = None
+    sheet: Text | None = None
+    model: Text | None = None
+    delta: Positive | None = None
     bias: bool | None = None
     standardize: bool | None = None
 
@@ -75,6 +83,9 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
             for key, value in values.items()
             if value is not None and value != ()
         }
+
+    def get(self, key: str) -> Any:
+        return getattr(self, key, None)
 
     def as_yaml(self) -> str:
         return yaml.safe_dump(self.settings(), sort_keys=False, allow_unicode=True)

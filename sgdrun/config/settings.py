@@ -29,7 +29,7 @@ ALGORITHM_ALIASES = {
     for number, name in enumerate(NUMBERED_ALGORITHMS, 1)
     for prefix in ("", "alg", "alg-", "algorithm-")
 }
-AUTOMATIC_KEYS = ("alpha", "batch_size", "checkpoint_every", "engine", "model", "decimal")
+AUTOMATIC_KEYS = ("alpha", "batch_size", "checkpoint_every", "engine", "model", "decimal", "header")
 READERS = {field.name: ValueReader(field.name, field.type) for field in msgspec.structs.fields(Config)[:-1]}
 
 
@@ -85,7 +85,7 @@ def read_value(key: str, entry: Entry) -> Any:
     if key == "algorithm" and word in ALGORITHM_ALIASES:
         return ALGORITHM_ALIASES[word]
     value = READERS[key].read(entry)
-    if key in ("schedule", "optimizer"):
+    if key in ("schedule", "optimizer", "model"):
         return word
     if key == "data" and word in BUILT_IN_DATA:
         return word

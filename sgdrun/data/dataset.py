@@ -8,9 +8,9 @@ import numpy as np
 import xxhash
 
 from sgdrun.data.rows import Array, Rows, SparseRows, Split
+from sgdrun.data.targets import Label, Task
 
 Kind = Literal["table", "array", "sparse", "images"]
-Label = bool | int | float | str
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -70,6 +70,7 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Description(msgspec.Struct, frozen=True):
     recipe: Recipe
+    task: Task
     settled: dict[str, str | bool | float | None]  # the config keys whose defaults the data decides
     notes: list[str]  # what was done to the data, for the summary
 
@@ -88,10 +89,6 @@ class Dataset:
                 hasher.update(f"{name} {array.dtype.descr} {array.shape}".encode())
                 hasher.update(np.ascontiguousarray(array).view(np.uint8).data)
         return cls(splits, description, hasher.hexdigest())
-
-    @property
-    def outputs(self) -> int:
-        return len(self.description.recipe.classes) if self.description.settled["model"] == "softmax" else 1
 
 
 def arrays_of(rows: Rows) -> tuple[Array, ...]:

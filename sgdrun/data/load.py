@@ -15,6 +15,7 @@ from sgdrun.data.formats import files_of, format_of, from_memory, read_file
 from sgdrun.data.matrix import Matrix
 from sgdrun.data.prepare import prepare
 from sgdrun.data.source import Source
+from sgdrun.data.targets import Task
 from sgdrun.errors import InputError
 from sgdrun.files import digest, file_digest, source_digest
 
@@ -39,9 +40,10 @@ def data_key(config: Config) -> tuple[Any, ...]:
     return config.data, config.test_data, *(getattr(config, key) for key in OPTION_KEYS)
 
 
-def load_dataset(config: Config, arrays: Arrays | None = None) -> Dataset:
+def load_dataset(config: Config, arrays: Arrays | None = None, task: Task | None = None) -> Dataset:
+    """`task` is what the config's model asks of the targets. Without one, the targets decide."""
     if config.data == "meter-readings":
-        return _meter_dataset(config)
+        return _meter_dataset(config, task)
     if config.data == IN_MEMORY:
         if arrays is None:
             raise config.error(
@@ -49,11 +51,11 @@ def load_dataset(config: Config, arrays: Arrays | None = None) -> Dataset:
             )
         source = from_memory(arrays.X, arrays.y, "X", config)
         test = None if arrays.X_test is None else from_memory(arrays.X_test, arrays.y_test, "X_test", config)
-        return _prepare(config, source, test)
+        return _prepare(config, task, source, test)
     paths = [idx.MNIST_FOLDER if config.data == "mnist" else Path(config.data)]
     paths += [Path(config.test_data)] if config.test_data else []
     try:
-        key = _content_key(config, paths)
+        key = _content_key(config, task, paths)
     except InputError as error:
         raise config.error("test_data" if paths[0].exists() and paths[1:] else "data", str(error)) from None
     if dataset := cache.fetch(key):
@@ -63,15 +65,15 @@ def load_dataset(config: Config, arrays: Arrays | None = None) -> Dataset:
     if len(paths) == 2 and {format_of(path) for path in paths} == {"libsvm"}:
         from sgdrun.data.libsvm import read_libsvm
 
-        dataset = prepare(_without_table_keys(config), *read_libsvm(paths))
+        dataset = prepare(_without_table_keys(config), task, *read_libsvm(paths))
     else:
-        dataset = _prepare(config, *read_file(paths[0], config))
-    if key == _content_key(config, paths):  # else the file was edited while it was read
+        dataset = _prepare(config, task, *read_file(paths[0], config))
+    if key == _content_key(config, task, paths):  # else the file was edited while it was read
         cache.keep(key, dataset)
     return dataset
 
 
-def _content_key(config: Config, paths: list[Path]) -> str:
+def _content_key(config: Config, task: Task | None, paths: list[Path]) -> str:
     try:
         contents = [
             [(file.name if path.is_dir() else file.suffixes, file_digest(file)) for file in files_of(path)]
@@ -79,13 +81,13 @@ def _content_key(config: Config, paths: list[Path]) -> str:
         ]
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}. Check the path and its permissions.") from None
-    return digest(source_digest("data"), contents, data_key(config)[2:])
+    return digest(source_digest("data/**/*.py"), contents, task, data_key(config)[2:])
 
 
-def _prepare(config: Config, source: Source, test: Source | None = None) -> Dataset:
+def _prepare(config: Config, task: Task | None, source: Source, test: Source | None = None) -> Dataset:
     if config.test_data:
         test = read_file(Path(config.test_data), config)[-1]
-    return prepare(config if source.kind == "table" else _without_table_keys(config), source, test)
+    return prepare(config if source.kind == "table" else _without_table_keys(config), task, source, test)
 
 
 def _without_table_keys(config: Config) -> Config:
@@ -95,13 +97,13 @@ def _without_table_keys(config: Config) -> Config:
     return config
 
 
-def _meter_dataset(config: Config) -> Dataset:
+def _meter_dataset(config: Config, task: Task | None) -> Dataset:
     """The readings as a table, without the cost of importing the table reader."""
     if config.test_data:
         raise config.error("test_data", "test_data does not apply to meter-readings. Remove it.")
     X, y = meter.meter_readings(meter.DAYS)
     matrix = Matrix(X, y, "meter-readings")
-    dataset = _prepare(config.replace(target=None) if config.target == "energy" else config, matrix)
+    dataset = _prepare(config.replace(target=None) if config.target == "energy" else config, task, matrix)
     learned = dataset.description.recipe
     numbers = zip(
         np.mean(X, axis=0).tolist(), learned.centre or (0.0, 0.0), learned.scale or (1.0, 1.0), strict=True

@@ -10,6 +10,7 @@ from sgdrun.data import targets
 from sgdrun.data.dataset import Dataset, Description, Recipe
 from sgdrun.data.rows import Array, Split
 from sgdrun.data.source import Source
+from sgdrun.data.targets import Task
 from sgdrun.errors import InputError, quoted
 from sgdrun.text import counted
 
@@ -56,13 +57,12 @@ def encode_targets(labels: Array, recipe: Recipe, dtype: str, place: str) -> Arr
     return targets.amounts(labels, dtype, place, recipe.target_mean)
 
 
-def prepare(config: Config, source: Source, test_source: Source | None) -> Dataset:
+def prepare(config: Config, task: Task | None, source: Source, test_source: Source | None) -> Dataset:
     notes = source.notes + (test_source.notes if test_source else [])
-    labels, rows = _labelled_rows(source, config.model and config.model != "least-squares", notes)
-    model = config.model or (
-        "softmax" if source.kind == "images" else targets.choose_model(labels[rows], source.place)
-    )
-    classifies = model != "least-squares"
+    labels, rows = _labelled_rows(source, task.classifies if task else None, notes)
+    if task is None:
+        task = targets.CLASSES if source.kind == "images" else targets.choose_task(labels[rows], source.place)
+    classifies = task.classifies
     like_table = source.kind in ("table", "array")
     bias = like_table if config.bias is None else config.bias
     standardize = like_table if config.standardize is None else config.standardize
@@ -84,10 +84,10 @@ def prepare(config: Config, source: Source, test_source: Source | None) -> Datas
     if config.validation_fraction and not len(validation_rows):
         raise config.error("validation_fraction", "there are too few rows to validate on. Set it to 0.")
 
-    classes = targets.find_classes(labels[rows], model, source.place) if classifies else ()
+    classes = targets.find_classes(labels[rows], task, source.place) if classifies else ()
     recipe = source.learn(rows, standardize, bias, notes)
     # From a bias of 0, the first residuals would be as large as the mean, and rare features would never recover.
-    centres = standardize and bias and not classifies
+    centres = standardize and bias and task.centres
     mean = float(targets.amounts(labels[rows], "float64", source.place).mean()) if centres else 0.0
     recipe = msgspec.structs.replace(recipe, target=source.target, target_mean=mean, classes=classes)
     parts = {"train": (source, labels, rows), "test": test, "validation": (source, labels, validation_rows)}
@@ -104,9 +104,8 @@ def prepare(config: Config, source: Source, test_source: Source | None) -> Datas
                 )
             notes += [f"{name} rows: {remark}" for remark in remarks]
     settled: dict[str, Any] = {
-        "model": model,
         "bias": bias,
         "standardize": standardize,
         "test_fraction": fraction,
     }
-    return Dataset.of(splits, Description(recipe, {**settled, "target": source.target}, notes))
+    return Dataset.of(splits, Description(recipe, task, {**settled, "target": source.target}, notes))

@@ -171,6 +171,7 @@ class Split:
 
     X: Rows
     y: Array
+    weights: Array | None = None  # of the examples: float64, from 0 up, on any scale
 
     def __len__(self) -> int:
         return len(self.y)

@@ -1,14 +1,30 @@
-"""From the user's targets to a model, its classes and their numbers."""
+"""From the user's targets to a task, its classes and their numbers."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from sgdrun.data.dataset import Label
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError, quoted
 
 MAX_CLASSES = 10_000
+
+Label = bool | int | float | str
+
+
+class Task(NamedTuple):
+    """What a loss asks of the targets."""
+
+    classifies: bool
+    binary: bool = False  # exactly two classes
+    centres: bool = False  # the loss depends on z − y alone, so the mean target can move into the bias
+    non_negative: bool = False
+
+
+CLASSES = Task(classifies=True)
+TWO_CLASSES = Task(classifies=True, binary=True)
+AMOUNTS = Task(classifies=False, centres=True)
 
 
 def is_text(labels: Array) -> bool:
@@ -19,10 +35,10 @@ def present(labels: Array) -> Array:
     return labels != "" if is_text(labels) else labels == labels
 
 
-def choose_model(labels: Array, place: str) -> str:
+def choose_task(labels: Array, place: str) -> Task:
     distinct = np.unique(labels)
     if len(distinct) == 2:
-        return "logistic"
+        return TWO_CLASSES
     if is_text(labels) and len(distinct) > max(20, len(labels) / 2):
         raise InputError(
             f"{place}: the target has {len(distinct):,} different texts in {len(labels):,} rows, such as"
@@ -30,24 +46,24 @@ def choose_model(labels: Array, place: str) -> str:
             " model=softmax."
         )
     if is_text(labels):
-        return "softmax"
+        return CLASSES
     if labels.dtype.kind == "f" and (distinct != np.round(distinct)).any():
-        return "least-squares"
+        return AMOUNTS
     raise InputError(
         f"{place}: the target has {len(distinct):,} different whole numbers, which could be classes or "
         "amounts. Add model=softmax for classes, or model=least-squares for amounts."
     )
 
 
-def find_classes(labels: Array, model: str, place: str) -> tuple[Label, ...]:
+def find_classes(labels: Array, task: Task, place: str) -> tuple[Label, ...]:
     distinct = np.unique(labels).tolist()
     if len(distinct) < 2:
         raise InputError(
             f"{place}: every training row has the class {quoted(distinct[0])}. Give at least two."
         )
-    if model == "logistic" and len(distinct) > 2:
+    if task.binary and len(distinct) > 2:
         raise InputError(
-            f"{place}: logistic needs two classes, but there are {len(distinct):,}. Use model=softmax, or"
+            f"{place}: this model needs two classes, but there are {len(distinct):,}. Use model=softmax, or"
             " least-squares for amounts."
         )
     if len(distinct) > MAX_CLASSES:
@@ -80,7 +96,7 @@ def class_numbers(labels: Array, classes: Sequence[Label]) -> Array:
 def amounts(labels: Array, dtype: str, place: str, less: float = 0.0) -> Array:
     if is_text(labels):
         raise InputError(
-            f"{place}: least-squares needs numbers, but the target holds text such as {quoted(labels[0])}. "
+            f"{place}: this model needs numbers, but the target holds text such as {quoted(labels[0])}. "
             "Choose another target, or model=softmax."
         )
     if len(labels) and np.abs(labels.astype(np.float64)).max() > np.sqrt(np.finfo(dtype).max) / 100:

@@ -8,7 +8,8 @@ import numpy as np
 from sgdrun.figures.curves import add_legend, draw_curves
 from sgdrun.figures.search import alpha_lines
 from sgdrun.figures.style import Plot, legend_below, line_style, log_scale, metric_axis, styled
-from sgdrun.store.replicates import METRIC_TITLES, differing_keys
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.store.replicates import differing_keys
 from sgdrun.studies.compare import Comparison
 from sgdrun.text import metric_text
 
@@ -53,7 +54,7 @@ def scaling_figure(comparison: Comparison) -> Plot:
     panels = [
         ("Best step size α", np.array([method.alpha for method in methods]), 1),
         (
-            f"Updates to {METRIC_TITLES[comparison.metric]} {target}",
+            f"Updates to {METRICS[comparison.metric].title} {target}",
             np.where(np.isfinite(updates) & (updates > 0), updates, np.nan),
             -1,
         ),

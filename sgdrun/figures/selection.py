@@ -11,8 +11,9 @@ from sgdrun.figures.lab import ERRORS, lab_figures
 from sgdrun.figures.search import alpha_figure, heat_map
 from sgdrun.figures.style import Plot
 from sgdrun.figures.weights import weights_figure
+from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.catalog import all_runs, find_runs, sound_runs
-from sgdrun.store.replicates import METRIC_TITLES, Replicates, group_by_setting
+from sgdrun.store.replicates import Replicates, group_by_setting
 from sgdrun.store.run import Run
 from sgdrun.studies.lab import from_store
 from sgdrun.studies.optimum import optimum_value
@@ -46,7 +47,7 @@ def figures_of(
     if unknown := [
         metric
         for metric in request.metrics
-        if metric not in METRIC_TITLES or not any(_has(s, metric) for s in settings)
+        if metric not in METRICS or not any(_has(s, metric) for s in settings)
     ]:
         raise InputError(f"these runs have no {unknown[0]}. Choose another metric, or train with such rows.")
     shown = settings
@@ -55,7 +56,7 @@ def figures_of(
             "Showing the curves of the best %d of %d settings, by %s.",
             MAX_CURVES,
             len(settings),
-            METRIC_TITLES[rank_by],
+            METRICS[rank_by].title,
         )
         shown = sorted(settings, key=lambda setting: setting.rank(rank_by))[:MAX_CURVES]
     by_x = "" if request.x == "epochs" else f"_by_{request.x}"

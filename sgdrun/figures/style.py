@@ -18,7 +18,8 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from sgdrun.files import write_file
-from sgdrun.store.replicates import METRIC_TITLES, Replicates
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.store.replicates import Replicates
 
 Arguments = ParamSpec("Arguments")
 
@@ -130,7 +131,7 @@ def line_style(number: int, **changes: Any) -> dict[str, Any]:
 
 def metric_axis(setting: Replicates, metric: str) -> tuple[str, float]:
     """The axis title, and the factor on the values."""
-    title = METRIC_TITLES[metric].capitalize()
+    title = METRICS[metric].title.capitalize()
     if setting.is_share(metric):
         return f"{title} (%)", 100.0
     return (title if metric == "train_loss" else f"{title} (mean squared)"), 1.0

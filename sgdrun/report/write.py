@@ -10,7 +10,7 @@ from sgdrun.errors import InputError
 from sgdrun.figures.lab import lab_figures
 from sgdrun.files import file_digest, read_json, write_file, write_json
 from sgdrun.report.document import source
-from sgdrun.store.runner import locked
+from sgdrun.runner.produce import locked
 from sgdrun.studies.lab import Lab
 
 SOURCE, WRITTEN = "report.typ", ".written.json"

@@ -1,1 +1,1 @@
-"""Runs on disk: making them safely, finding them and reading them."""
+"""Runs on disk: their format, finding them and reading them."""

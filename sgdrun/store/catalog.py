@@ -6,8 +6,7 @@ import re
 from pathlib import Path
 
 from sgdrun.errors import InputError, quoted, suggest
-from sgdrun.store.job import ID_LENGTH, folder_name
-from sgdrun.store.record import RECORD
+from sgdrun.store.record import ID_LENGTH, RECORD, folder_name
 from sgdrun.store.run import Run
 
 FOLDER = re.compile(rf"(?s)([^.].*)-([0-9a-f]{{{ID_LENGTH}}})")

@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import platform
+import re
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,12 +12,20 @@ import numpy as np
 
 from sgdrun import __version__
 from sgdrun.errors import InputError
-from sgdrun.training.threads import available_cores
+from sgdrun.threads import available_cores
 
 FORMAT = 1
+ID_LENGTH = 12
+NAME_BYTES = 120
 RECORD, CONFIG, CURVE, TIMES = "run.json", "config.yaml", "errors.csv", "times.csv"
 MODEL, RECIPE, CHECKPOINTS = "model.npz", "features.json", "checkpoints.npy"
 FILES = {RECORD, CONFIG, CURVE, TIMES, MODEL, RECIPE, CHECKPOINTS}
+
+
+def folder_name(name: str, id: str) -> str:
+    """One harmless path component, on any file system."""
+    safe = re.sub(r'[\x00-\x1f\x7f/\\:*?"<>|]', "_", name).lstrip(". -")
+    return f"{safe.encode()[:NAME_BYTES].decode(errors='ignore') or 'run'}-{id}"
 
 
 class DamagedRun(InputError):

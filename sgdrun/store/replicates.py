@@ -12,6 +12,7 @@ import numpy as np
 
 from sgdrun.config.schema import KEYS, PATH_KEYS
 from sgdrun.data.rows import Array
+from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.run import Run
 from sgdrun.text import metric_text
 
@@ -28,12 +29,6 @@ MAIN_KEYS = (
     "seed",
     "dtype",
 )
-METRIC_TITLES = {
-    "train_error": "training error",
-    "test_error": "test error",
-    "validation_error": "validation error",
-    "train_loss": "training loss",
-}
 ALGORITHM_TITLES = {
     "sgd": "Alg. 1: SGD, random",
     "sgd-sequential": "Alg. 2: SGD, sequential",
@@ -80,7 +75,7 @@ class Replicates:
         return self.diverged / len(self.runs), self.mean(metric, epoch) if self.finished else math.inf
 
     def is_share(self, metric: str) -> bool:
-        return self.runs[0].classifies and metric != "train_loss"
+        return metric in METRICS and METRICS[metric].is_share(self.runs[0].classifies)
 
     def summary(self, metric: str, epoch: float | None = None) -> str:
         mean, spread = self.mean(metric, epoch), self.spread(metric, epoch)

@@ -10,6 +10,8 @@ from sgdrun.data.dataset import Recipe
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.files import file_digest
+from sgdrun.objectives.loss import Loss
+from sgdrun.objectives.losses import stored_loss
 from sgdrun.store.record import CHECKPOINTS, CURVE, MODEL, RECIPE, TIMES, DamagedRun, read_record
 
 STILL_FALLING = 0.01  # the share by which the loss must fall over the last fifth of a run
@@ -38,9 +40,13 @@ class Run:
             f"<Run {self.dir}: {self.status}, train_error={self.train_error}, test_error={self.test_error}>"
         )
 
+    @functools.cached_property
+    def loss(self) -> Loss:
+        return stored_loss(self.config["model"], None)
+
     @property
     def classifies(self) -> bool:
-        return self.config["model"] != "least-squares"
+        return self.loss.classifies
 
     @property
     def has_checkpoints(self) -> bool:

@@ -18,15 +18,15 @@ import numpy as np
 
 from sgdrun.config import Config
 from sgdrun.config.schema import ONLY_AT_THE_END
+from sgdrun.engines.choice import seconds_per_update
 from sgdrun.files import digest, read_json, write_file, write_json
+from sgdrun.methods.schedules import step_sizes
 from sgdrun.progress import Show, progress_bar
-from sgdrun.store.job import Job, JobMaker
+from sgdrun.runner.job import Job, JobMaker
+from sgdrun.runner.produce import locked
 from sgdrun.store.record import hardware
-from sgdrun.store.runner import locked
 from sgdrun.text import records_csv
-from sgdrun.training.costs import seconds_per_update
-from sgdrun.training.schedules import step_sizes
-from sgdrun.training.threads import serial_blas
+from sgdrun.threads import serial_blas
 from sgdrun.training.trainer import Trainer
 
 ENGINES = ("numpy", "compiled")

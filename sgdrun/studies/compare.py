@@ -15,10 +15,11 @@ from sgdrun.config import Config
 from sgdrun.config.comparison import ComparisonSpec
 from sgdrun.errors import InputError, StudyFailed
 from sgdrun.files import digest, write_file
-from sgdrun.store.job import JobMaker, folder_name
+from sgdrun.runner.job import JobMaker
+from sgdrun.runner.pool import Pool
+from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, describe, differing_keys
 from sgdrun.store.run import Run
-from sgdrun.studies.pool import Pool
 from sgdrun.studies.sweep import choose_criterion
 from sgdrun.text import records_csv
 
@@ -138,7 +139,7 @@ class _Study:
     def __init__(self, spec: ComparisonSpec, pool: Pool) -> None:
         self.spec, self.pool, self.make = spec, pool, JobMaker(keep_checkpoints=False)
         jobs = [self.make(config) for config in spec.methods]
-        if len({(job.config.data, job.config.model == "least-squares") for job in jobs}) > 1:
+        if len({(job.config.data, job.problem.loss.classifies) for job in jobs}) > 1:
             raise InputError(
                 f"{spec.name}: the methods differ in their data or their task, so no metric compares them."
                 " Split the file."

@@ -7,12 +7,12 @@ from sgdrun.config import load_config
 from sgdrun.config.grid import load_sweep
 from sgdrun.config.shipped import STANDARD_RUNS, config_path
 from sgdrun.errors import InputError, StudyFailed
+from sgdrun.runner.job import JobMaker
+from sgdrun.runner.pool import Pool
 from sgdrun.store.catalog import sound_runs
-from sgdrun.store.job import JobMaker
 from sgdrun.store.replicates import Replicates, group_by_setting, setting_of
 from sgdrun.store.run import Run
 from sgdrun.studies.bench import Timings, run_bench, stored_timings
-from sgdrun.studies.pool import Pool
 from sgdrun.studies.sweep import find_sweep, run_sweep
 
 SEARCH = "sweep"

@@ -10,11 +10,12 @@ from sgdrun.config.grid import SweepSpec
 from sgdrun.data.load import Arrays
 from sgdrun.errors import InputError
 from sgdrun.files import digest, write_file, write_json
+from sgdrun.runner.job import Job, JobMaker
+from sgdrun.runner.pool import Pool
 from sgdrun.store.catalog import sound_runs
-from sgdrun.store.job import Job, JobMaker, folder_name
+from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, differing_keys, group_by_setting, value_text
 from sgdrun.store.run import Run
-from sgdrun.studies.pool import Pool
 from sgdrun.text import records_csv
 
 SWEEPS, INDEX = "sweeps", "sweep.json"

@@ -16,12 +16,12 @@ from sgdrun.config.settings import canonical_key
 from sgdrun.errors import InputError, StudyFailed
 from sgdrun.files import digest, read_json, write_file, write_json
 from sgdrun.progress import progress_bar
-from sgdrun.store import runner
-from sgdrun.store.execute import Progress
-from sgdrun.store.job import Job, JobMaker, folder_name
-from sgdrun.store.record import CURVE
+from sgdrun.runner import produce
+from sgdrun.runner.execute import Progress
+from sgdrun.runner.job import Job, JobMaker
+from sgdrun.runner.pool import Pool
+from sgdrun.store.record import CURVE, folder_name
 from sgdrun.store.run import Run, read_columns
-from sgdrun.studies.pool import Pool
 from sgdrun.text import records_csv
 from sgdrun.training.resolve import check_methods
 from sgdrun.training.trainer import checkpoint_count
@@ -114,7 +114,7 @@ class _TrialRunner:
                 if is_hopeless(len(seen), value):
                     self.stopped[job.id] = seen
                     write_json(self.log, self.stopped)
-                    raise runner.Abandoned
+                    raise produce.Abandoned
 
         def milestones(curve: Any) -> list[float]:
             return [float(curve[self.criterion][row]) for row in rows if row < len(curve[self.criterion])]
@@ -122,13 +122,13 @@ class _TrialRunner:
         def observe(progress: Progress) -> None:
             show(progress.fraction)
             if len(seen) < len(rows) and progress.rows > rows[len(seen)]:
-                judge(milestones(read_columns(self.pool.runs_dir / runner.WORK / job.id / CURVE)))
+                judge(milestones(read_columns(self.pool.runs_dir / produce.WORK / job.id / CURVE)))
 
         try:
             judge(self.stopped.get(job.id, []))
-            run = runner.obtain(job, self.pool.runs_dir, self.pool.force, self.pool.cores, observe)
+            run = produce.obtain(job, self.pool.runs_dir, self.pool.force, self.pool.cores, observe)
             judge(milestones(run.curve))
-        except runner.Abandoned:
+        except produce.Abandoned:
             return None
         return run
 
@@ -204,5 +204,5 @@ def run_tuning(config: Config, words: Sequence[str], budget: int, criterion: str
         )
     best = min(finished, key=lambda trial: trial.value or 0)
     winner = config.replace(name=f"{first.name}-tuned", **best.settings, **derived)
-    is_share = criterion != "train_loss" and first.config.model != "least-squares"
+    is_share = criterion != "train_loss" and first.problem.loss.classifies
     return Tuning(folder, is_share, trials, best, winner.as_yaml())

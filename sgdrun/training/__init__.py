@@ -1,1 +1,1 @@
-"""The mathematics and the one trainer. Nothing here reads data files or writes results."""
+"""The one trainer, evaluation and the rule for stopping. Nothing here reads or writes files."""

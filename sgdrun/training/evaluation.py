@@ -7,16 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sgdrun.data.rows import Array, Split, as_matrix, value_count
-from sgdrun.training.models import MODELS
-from sgdrun.training.problem import Problem, weights_and_bias
-from sgdrun.training.threads import map_in_order, serial_blas
+from sgdrun.methods.problem import Problem, Scorer, weights_and_bias
+from sgdrun.threads import map_in_order, serial_blas
 
 DIVERGED_ABOVE = 1e6  # times the loss at the start
 STACK_BYTES = 1 << 27
 PIECE_PRODUCTS = 50_000_000  # the multiplications in one thread's piece of work
-
-# For a stack of parameters, a function from a range of rows to (2, checkpoints): the sums of errors and losses.
-Scorer = Callable[[Array], Callable[[range], Array]]
 
 
 class Metrics(NamedTuple):
@@ -31,7 +27,7 @@ def has_diverged(loss: float, first_loss: float) -> bool:
 
 
 def numpy_scorer(problem: Problem, split: Split, with_loss: bool) -> Scorer:
-    model, X = MODELS[problem.model], as_matrix(split.X)
+    model, X = problem.loss, as_matrix(split.X)
 
     def totals(weights: Array, bias: Array, rows: range) -> Array:
         part = slice(rows.start, rows.stop)
@@ -39,7 +35,7 @@ def numpy_scorer(problem: Problem, split: Split, with_loss: bool) -> Scorer:
         with np.errstate(all="ignore"):
             scores = (weights @ X[part].T).reshape(*bias.shape, -1) + bias[..., None]
             z = scores.T  # (rows, checkpoints, outputs), with the long axis innermost in memory
-            measures = (model.error(z, y), model.loss(z, y) if with_loss else z[:0])
+            measures = (model.error(z, y), model.value(z, y) if with_loss else z[:0])
             return np.array([measure.sum(axis=(0, 2), dtype=np.float64) for measure in measures])
 
     def for_stack(stack: Array) -> Callable[[range], Array]:
@@ -59,7 +55,7 @@ class Evaluator:
             self.stack_size //= 2
         make_scorer: Any = numpy_scorer
         if problem.config.engine == "compiled":
-            from sgdrun.training.compiled.scoring import compiled_scorer
+            from sgdrun.engines.compiled.scoring import compiled_scorer
 
             make_scorer = functools.partial(compiled_scorer, stack_size=self.stack_size)
         self.scorers = {name: make_scorer(problem, split, name == "train") for name, split in splits.items()}

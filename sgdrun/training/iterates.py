@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.training.problem import Engine, Problem
+from sgdrun.methods.problem import Engine, Problem
 
 
 class LastIterate:

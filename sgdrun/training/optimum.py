@@ -9,8 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from sgdrun.data.rows import Array, as_matrix
 from sgdrun.errors import StudyFailed
-from sgdrun.training.models import MODELS, class_probabilities
-from sgdrun.training.problem import Problem
+from sgdrun.methods.problem import Problem
 
 TOLERANCE = 1e-10  # on f − f*, relative to f
 NEWTON_STEPS = 100
@@ -36,14 +35,14 @@ class _Objective:
         if problem.config.bias:
             X = sparse.hstack([X, ones], format="csr") if sparse.issparse(X) else np.hstack([X, ones])
         self.X, self.y, self.n = X, problem.examples.y[:, None], X.shape[0]
-        self.name, self.model = problem.model, MODELS[problem.model]
+        self.name, self.model = problem.model, problem.loss
         self.gammas = problem.config.gamma * (np.arange(X.shape[1]) < problem.features)
 
     def scores(self, W: Array) -> Array:
         return (W @ self.X.T).T
 
     def value(self, W: Array, z: Array) -> float:
-        return float(self.model.loss(z, self.y).mean() + (self.gammas * W * W).sum() / 2)
+        return float(self.model.value(z, self.y).mean() + (self.gammas * W * W).sum() / 2)
 
     def back(self, residuals: Array, W: Array) -> Array:
         return residuals.T @ self.X / self.n + self.gammas * W
@@ -52,7 +51,7 @@ class _Objective:
         """The loss's Hessian in the scores: its mean diagonal for each example, and its product with a change."""
         if self.name == "least-squares":
             return np.full(self.n, 2.0), lambda change: 2 * change
-        p = class_probabilities(z)
+        p = self.model.probabilities(z)
         if self.name == "logistic":
             variance = p[:, :1] * p[:, 1:]
             return variance[:, 0], lambda change: variance * change
@@ -138,7 +137,7 @@ def find_optimum(problem: Problem) -> Optimum:
         W = W + length * step
         z = objective.scores(W)
         value, precision = objective.value(W, z), float(np.clip(np.sqrt(abs(decrease) / start), 1e-3, 0.1))
-        if may_lack_one and objective.model.loss(z, objective.y).max() < np.log(2):
+        if may_lack_one and objective.model.value(z, objective.y).max() < np.log(2):
             return Optimum(None)  # every example is on its right side, so scaling W up lowers the loss
     raise StudyFailed(
         f"the optimum was not reached in {NEWTON_STEPS} Newton steps. Standardise the features, or raise gamma."

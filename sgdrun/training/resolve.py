@@ -6,12 +6,12 @@ from typing import Any
 from sgdrun.config import Config
 from sgdrun.config.schema import SINGLE_EXAMPLE_ALGORITHMS
 from sgdrun.data.rows import Split
+from sgdrun.engines.choice import LOADING_SECONDS, choose_engine
 from sgdrun.errors import InputError, quoted, suggest
-from sgdrun.training.costs import LOADING_SECONDS, choose_engine
-from sgdrun.training.problem import Problem
-from sgdrun.training.schedules import SCHEDULES
-from sgdrun.training.step_rules import STEP_RULES
-from sgdrun.training.step_size import automatic_alpha
+from sgdrun.methods.problem import Problem
+from sgdrun.methods.schedules import SCHEDULES
+from sgdrun.methods.step_rules import STEP_RULES
+from sgdrun.methods.step_size import automatic_alpha
 from sgdrun.training.trainer import CHECKPOINTS_PER_EPOCH, checkpoint_count
 
 DEFAULT_BATCH_SIZE = 60

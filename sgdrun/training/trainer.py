@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.training.costs import seconds_per_update
+from sgdrun.engines.choice import seconds_per_update
+from sgdrun.engines.numpy import NumpyEngine
+from sgdrun.methods.problem import Engine, Problem
+from sgdrun.methods.samplers import SAMPLERS, Order, Reshuffle, Sampler, Shuffle, python_shuffle
+from sgdrun.methods.schedules import step_sizes
+from sgdrun.threads import serial_blas
 from sgdrun.training.iterates import ITERATES
-from sgdrun.training.numpy_engine import NumpyEngine
-from sgdrun.training.problem import Engine, Problem
-from sgdrun.training.samplers import SAMPLERS, Order, Reshuffle, Sampler, Shuffle, python_shuffle
-from sgdrun.training.schedules import step_sizes
-from sgdrun.training.threads import serial_blas
 
 CHECKPOINTS_PER_EPOCH = 10
 STRETCH_SECONDS = 0.05  # an engine cannot be interrupted, so it gets about this much work at a time
@@ -35,7 +35,7 @@ def checkpoint_count(problem: Problem) -> int:
 def _make_engine(problem: Problem, start: Array, threads: int) -> Engine:
     if problem.config.engine == "numpy":
         return NumpyEngine(problem, start)
-    from sgdrun.training.compiled.engine import CompiledEngine
+    from sgdrun.engines.compiled.engine import CompiledEngine
 
     return CompiledEngine(problem, start, threads)
 
@@ -44,7 +44,7 @@ def _make_sampler(problem: Problem) -> Sampler:
     kind = SAMPLERS[problem.config.algorithm]
     shuffle: Shuffle = python_shuffle
     if problem.config.engine == "compiled" and issubclass(kind, Reshuffle):
-        from sgdrun.training.compiled.shuffle import compile_shuffle
+        from sgdrun.engines.compiled.shuffle import compile_shuffle
 
         shuffle = compile_shuffle()
     return kind(len(problem.examples), problem.config.seed, shuffle)

@@ -1,0 +1,1 @@
+"""The two engines that make the updates, and the choice between them."""

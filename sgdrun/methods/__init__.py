@@ -1,0 +1,1 @@
+"""How to minimise: samplers, schedules, optimizers, their automatic step sizes, and plugins."""

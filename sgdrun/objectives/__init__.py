@@ -1,0 +1,1 @@
+"""What is minimised and measured: losses, the penalty and metrics."""

@@ -1,0 +1,70 @@
+"""A run that is ready to be made: its resolved problem, its data and its id."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sgdrun.config import Config
+from sgdrun.config.schema import IN_MEMORY, PATH_KEYS
+from sgdrun.data.dataset import Dataset
+from sgdrun.data.load import TABLE_KEYS, Arrays, data_key, load_dataset
+from sgdrun.files import NUMERICAL_CODE, digest, source_digest
+from sgdrun.methods.problem import Problem
+from sgdrun.objectives.losses import loss_of, task_of, usual_model
+from sgdrun.store.record import ID_LENGTH
+from sgdrun.training.resolve import check_methods, outside_functions, resolve
+
+NOT_IN_ID = ("name", *PATH_KEYS, *TABLE_KEYS)  # the data's fingerprint stands for all but the name
+
+
+def _outputs(config: Config, dataset: Dataset) -> int:
+    return loss_of(config).outputs(len(dataset.description.recipe.classes))
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    dataset: Dataset
+    id: str
+    keep_checkpoints: bool
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.config, self.dataset.splits["train"], _outputs(self.config, self.dataset))
+
+    @property
+    def name(self) -> str:
+        return str(self.config.name)
+
+    @property
+    def reusable(self) -> bool:
+        """A function from the user's program can change without the id noticing."""
+        return not outside_functions(self.config)
+
+
+class JobMaker:
+    """Turns configs into jobs, loading each dataset once."""
+
+    def __init__(self, arrays: Arrays | None = None, keep_checkpoints: bool = True) -> None:
+        self.arrays, self.keep_checkpoints = arrays, keep_checkpoints
+        self.datasets: dict[tuple[object, ...], Dataset] = {}
+
+    def __call__(self, config: Config) -> Job:
+        check_methods(config)
+        key = data_key(config)
+        if key not in self.datasets:
+            self.datasets[key] = load_dataset(config, self.arrays, task_of(config))
+        dataset = self.datasets[key]
+        name = config.name or ("run" if config.data == IN_MEMORY else Path(config.data).stem)
+        config = config.replace(
+            name=name,
+            model=config.model or usual_model(dataset.description.task),
+            **dataset.description.settled,
+        )
+        config = resolve(config, dataset.splits["train"], _outputs(config, dataset)).config
+        settings = {key: value for key, value in config.settings().items() if key not in NOT_IN_ID}
+        outside = [
+            (function.__code__.co_code, repr(function.__code__.co_consts))
+            for function in outside_functions(config)
+        ]
+        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, outside)[:ID_LENGTH]
+        return Job(config, dataset, id, self.keep_checkpoints)
