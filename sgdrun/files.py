@@ -2,10 +2,12 @@
 
 import functools
 import os
+import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ import platformdirs
 import xxhash
 
 PACKAGE = Path(__file__).parent
+PRIVATE = 0o700
 # All that lies between a resolved config with its prepared examples, and a run's numbers.
 NUMERICAL_CODE = (
     *(f"{folder}/**/*.py" for folder in ("objectives", "methods", "engines", "training")),
@@ -45,11 +48,17 @@ def source_digest(*patterns: str) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that takes the place of `path` only once it is completely written."""
+    """Yield a temporary path that takes the place and the permissions of `path` once it is completely written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
+        if path.is_file():  # the new content is never open to more people than the old
+            draft.touch(stat.S_IMODE(path.stat().st_mode) | stat.S_IWUSR)
         yield draft
+        with suppress(OSError):  # there is no old file, or the file system has no permissions
+            shutil.copymode(path, draft)
+        with suppress(OSError, AttributeError):  # not one of our groups, or Windows
+            os.chown(draft, -1, path.stat().st_gid)
         draft.replace(path)
     except OSError as error:
         error.filename, error.filename2 = str(path), None
@@ -76,15 +85,23 @@ def read_json(path: Path, kind: Any) -> Any:
 
 
 def cache_folder(name: str) -> Path:
-    """A folder in the user's cache or, where that cannot be written, one that lasts for this process."""
+    """A private folder in the user's cache or, where there can be none, one that lasts for this process.
+
+    The cache's root may be a folder with other files, or one that several users share. So all that sgdrun
+    keeps there lies in one folder of its own for each user.
+    """
     root = Path(os.environ.get("SGDRUN_CACHE_DIR") or platformdirs.user_cache_dir("sgdrun"))
-    try:
-        root.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds copies of the user's data
-        (root / name).mkdir(exist_ok=True)
-        if os.access(root / name, os.W_OK):
-            return root / name
-    except OSError:
-        pass
+    user = os.getuid() if hasattr(os, "getuid") else 0  # Windows has no such number, and reports 0
+    own = root.absolute() / f"sgdrun-cache-{user}"
+    with suppress(OSError):
+        own.mkdir(parents=True, exist_ok=True, mode=PRIVATE)
+        found = own.lstat()
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == user:
+            if stat.S_IMODE(found.st_mode) & ~PRIVATE:
+                own.chmod(PRIVATE)
+            (own / name).mkdir(exist_ok=True, mode=PRIVATE)
+            if os.access(own / name, os.W_OK):
+                return own / name
     return Path(_temporary_folder(name).name)
 
 

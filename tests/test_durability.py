@@ -26,7 +26,7 @@ def test_two_commands_at_once_on_a_cold_cache_and_then_a_damaged_one(pictures):
     assert results[0]["train_loss"] == results[1]["train_loss"]
     assert "Compiling" not in cli(*arguments, "--runs-dir", "warm", env=cold).stderr
 
-    for file in [*Path("cache/data").iterdir(), *Path("cache/kernels").iterdir()]:
+    for file in [*Path("cache").glob("*/data/*"), *Path("cache").glob("*/kernels/*")]:
         content = bytearray(file.read_bytes())
         content[len(content) // 2] ^= 0x55
         file.write_bytes(content)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from sgdrun.config.schema import PATH_KEYS
 from sgdrun.data.dataset import Recipe
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
@@ -51,6 +52,11 @@ class Run:
     @property
     def has_checkpoints(self) -> bool:
         return CHECKPOINTS in self.record.files
+
+    def inputs(self) -> list[Path]:
+        """What no output may overwrite: the run's folder and its data."""
+        places = [self.config.get(key) for key in PATH_KEYS]
+        return [self.dir, *(Path(place) for place in places if place and Path(place).is_absolute())]
 
     def checked(self, name: str, thoroughly: bool = True) -> Path:
         path = self.dir / name
