@@ -125,13 +125,16 @@ def test_a_stored_run_of_format_1_still_lists_plots_and_predicts():
     assert sgdrun.load_run("fruit", "moved").checkpoints.shape == (7, 3, 5)
 
     (record,) = Path("moved").glob("*/run.json")
-    write(record, '{"format": 2}')
+    write(record, '{"format": 3}')
     assert "Upgrade sgdrun" in cli("show", record.parent, status=2).stderr
 
 
 def test_checkpoints_that_cannot_fit_are_refused():
     write("wide", "1 90000000:1\n-1 1:1\n")
-    assert "the disk has" in cli("train", "data=wide", "epochs=1000000", "alpha=1", status=2).stderr
+    assert (
+        "the disk has"
+        in cli("train", "data=wide", "epochs=1000000", "alpha=1", "--keep-checkpoints", status=2).stderr
+    )
     assert "limit" in cli("train", ENERGY, "epochs=1e8", status=2).stderr
 
 

@@ -1,6 +1,7 @@
 """The command line. Commands parse, call and print; each imports what it needs only when it runs."""
 
 import errno
+import io
 import logging
 import os
 import signal
@@ -108,6 +109,9 @@ def _stop_at_once_on_signals() -> None:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console without α or − shows an escape in their place
+            stream.reconfigure(errors="backslashreplace")
     _stop_at_once_on_signals()
     # After an interrupt joblib's helper process tidies up, which is as planned and needs no warning.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")

@@ -36,6 +36,7 @@ def list_runs(
     \b
       sgdrun list algorithm=4 batch_size=30,60 'alpha>0.1' status=finished --sort train_error
     """
+    from sgdrun.config.schema import KEYS
     from sgdrun.store.query import RESULTS, query
     from sgdrun.store.replicates import differing_keys, value_text
 
@@ -43,12 +44,15 @@ def list_runs(
     if as_json:
         for run in runs:
             results = {name: getattr(run.record, name) for name in ("id", "status", "config", *RESULTS)}
-            say_json({"dir": run.dir, **results})
+            say_json({"dir": run.dir, **results, "config": run.config})
         return
     if not runs:
         say(f"No runs in {runs_dir}{' match' if conditions else ''}.", err=True)
         return
     keys = differing_keys([run.config for run in runs])
+    for key in dict.fromkeys(key for run in runs for key in run.config if key not in (*KEYS, *keys)):
+        if len({repr(run.config.get(key)) for run in runs}) > 1:
+            keys.append(key)
     metrics = [metric for metric in METRICS if any(getattr(run, metric) is not None for run in runs)]
     rows = [
         [
@@ -85,7 +89,8 @@ def show(reference: str, show_all: bool, runs_dir: Path, as_json: bool) -> None:
     )
     coefficients = run.coefficients(None if show_all or as_json else MAX_COEFFICIENTS) if wanted else {}
     if as_json:
-        return say_json({"dir": run.dir, **msgspec.to_builtins(run.record), "coefficients": coefficients})
+        record = msgspec.to_builtins(run.record) | {"config": run.config}
+        return say_json({"dir": run.dir, **record, "coefficients": coefficients})
     say("\n".join(summary_lines(run)))
     say("\nConfig")
     for key, value in run.config.items():

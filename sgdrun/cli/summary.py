@@ -1,7 +1,8 @@
 """A run in a few lines."""
 
+from sgdrun.config.schema import KEYS
 from sgdrun.objectives.metrics import METRICS
-from sgdrun.runner.job import Job
+from sgdrun.runner.job import Job, checkpoint_bytes
 from sgdrun.store.replicates import value_text
 from sgdrun.store.run import STILL_FALLING, Run
 from sgdrun.text import counted, metric_text, number
@@ -17,6 +18,7 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
         "alpha",
         "batch_size",
         *(key for key, usual in USUAL.items() if config.get(key, usual) != usual),
+        *(key for key in config if key not in KEYS),
         "epochs",
         "seed",
     ]
@@ -25,7 +27,7 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
     lines = [
         f"{run.dir}: {run.status}" + (" earlier; --force trains it again" if run.cached else ""),
         f"  method  {config['model']}, {config['algorithm']}, "
-        + ", ".join(f"{key} {value_text(key, config.get(key))}" for key in keys),
+        + ", ".join(f"{key} {value_text(key, config[key])}" for key in keys if key in config),
         (
             f"  data    {value_text('data', config['data'])}: {rows} rows;"
             f" {counted(record.features, 'feature')}{standardised}"
@@ -49,6 +51,11 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
         f"  time    {number(record.train_seconds, 2)} s training, {number(record.evaluate_seconds, 2)} s"
         f" evaluating ({record.engine} engine, {config.get('dtype')})"
     )
+    if job and not run.has_checkpoints:
+        lines.append(
+            "  kept    the final model and the whole curve; --keep-checkpoints also stores the weights at every"
+            f" checkpoint ({number(checkpoint_bytes(job.problem) / 1e6, 3)} MB)"
+        )
     if (fall := run.recent_fall()) > STILL_FALLING:
         lines.append(
             f"  advice  the loss is still falling (by {min(fall, 0.99):.0%} over the last fifth): try"

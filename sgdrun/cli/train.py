@@ -26,9 +26,19 @@ def init(folder: Path) -> None:
 
 @click.command()
 @click.argument("arguments", metavar="[CONFIG]... [KEY=VALUE]...", nargs=-1)
+@click.option(
+    "--keep-checkpoints",
+    is_flag=True,
+    help="Store every checkpoint's weights, even if they total 100 MB or more.",
+)
 @training_options
 def train(
-    arguments: tuple[str, ...], runs_dir: Path, force: bool, workers: int | None, as_json: bool
+    arguments: tuple[str, ...],
+    keep_checkpoints: bool,
+    runs_dir: Path,
+    force: bool,
+    workers: int | None,
+    as_json: bool,
 ) -> None:
     """Train one run per config.
 
@@ -53,7 +63,7 @@ def train(
     for config in configs:
         check_methods(config)
     pool, all_finished = Pool(runs_dir, force, workers), True
-    for job in list(map(JobMaker(), configs)):
+    for job in list(map(JobMaker(keep_checkpoints=keep_checkpoints or None), configs)):
         (outcome,) = pool.run([job], job.name)
         all_finished &= outcome.status == "finished"
         if as_json:

@@ -136,7 +136,6 @@ class Execution:
         np.savez(model, weights=weights, bias=bias)
         write_file(folder / record.MODEL, model.getvalue())
         write_json(folder / record.RECIPE, job.dataset.description.recipe)
-        write_file(folder / record.CONFIG, job.config.as_yaml())
         rewritten = [record.MODEL, record.RECIPE]
         if progress.diverged_at is not None and job.keep_checkpoints:
             with (folder / CHECKPOINTS).open("r+b") as file:

@@ -12,12 +12,18 @@ from sgdrun.methods.problem import Problem
 from sgdrun.objectives.losses import loss_of, task_of, usual_model
 from sgdrun.store.record import ID_LENGTH
 from sgdrun.training.resolve import check_methods, outside_functions, resolve
+from sgdrun.training.trainer import checkpoint_count
 
+KEEP_CHECKPOINTS_BELOW_BYTES = 100_000_000
 NOT_IN_ID = ("name", *PATH_KEYS, *TABLE_KEYS)  # the data's fingerprint stands for all but the name
 
 
 def _outputs(config: Config, dataset: Dataset) -> int:
     return loss_of(config).outputs(len(dataset.description.recipe.classes))
+
+
+def checkpoint_bytes(problem: Problem) -> int:
+    return checkpoint_count(problem) * problem.parameter_bytes
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,9 @@ class Job:
 
 
 class JobMaker:
-    """Turns configs into jobs, loading each dataset once."""
+    """Turns configs into jobs, loading each dataset once. By default, small checkpoints are kept."""
 
-    def __init__(self, arrays: Arrays | None = None, keep_checkpoints: bool = True) -> None:
+    def __init__(self, arrays: Arrays | None = None, keep_checkpoints: bool | None = None) -> None:
         self.arrays, self.keep_checkpoints = arrays, keep_checkpoints
         self.datasets: dict[tuple[object, ...], Dataset] = {}
 
@@ -60,11 +66,15 @@ class JobMaker:
             model=config.model or usual_model(dataset.description.task),
             **dataset.description.settled,
         )
-        config = resolve(config, dataset.splits["train"], _outputs(config, dataset)).config
+        problem = resolve(config, dataset.splits["train"], _outputs(config, dataset))
+        config = problem.config
         settings = {key: value for key, value in config.settings().items() if key not in NOT_IN_ID}
         outside = [
             (function.__code__.co_code, repr(function.__code__.co_consts))
             for function in outside_functions(config)
         ]
         id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, outside)[:ID_LENGTH]
-        return Job(config, dataset, id, self.keep_checkpoints)
+        keep = self.keep_checkpoints
+        if keep is None:
+            keep = checkpoint_bytes(problem) < KEEP_CHECKPOINTS_BELOW_BYTES
+        return Job(config, dataset, id, keep)

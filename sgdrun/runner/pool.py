@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sgdrun.engines.choice import seconds_per_update
 from sgdrun.errors import InputError
@@ -16,6 +16,7 @@ from sgdrun.progress import Show, progress_bar
 from sgdrun.runner import produce
 from sgdrun.runner.execute import Observer, Progress
 from sgdrun.runner.job import Job
+from sgdrun.runner.produce import Outcome as Outcome
 from sgdrun.store.catalog import folders_by_id
 from sgdrun.store.replicates import describe
 from sgdrun.store.run import Run
@@ -29,17 +30,6 @@ log = logging.getLogger(__name__)
 
 Task = tuple[Job, Path]
 Result = tuple[str, Run | str]  # a job's id, and its run or why there is none
-
-
-class Outcome(NamedTuple):
-    job: Job
-    folder: Path
-    run: Run | None
-    failure: str | None = None
-
-    @property
-    def status(self) -> str:
-        return self.run.status if self.run else "failed"
 
 
 def failure_text(error: BaseException) -> str:
@@ -78,19 +68,18 @@ class Pool:
         known, outcomes = folders_by_id(self.runs_dir), {}
         for job in jobs:
             if job.id not in outcomes:
-                folder = produce.folder_for(job, self.runs_dir, known)
                 repeat = self.force and job.id not in self.made
-                outcomes[job.id] = Outcome(job, folder, None if repeat else produce.finished_run(job, folder))
+                outcomes[job.id] = produce.look_up(job, self.runs_dir, known, repeat)
         return list(outcomes.values())
 
     def run(self, jobs: Sequence[Job], title: str = "") -> list[Outcome]:
         """An outcome for each distinct job, in order. A failure does not stop the others."""
         outcomes = {outcome.job.id: outcome for outcome in self.look_up(jobs)}
         tasks = [(job, folder) for job, folder, run, _ in outcomes.values() if run is None]
-        produce.check_space([job for job, _ in tasks], self.runs_dir)
+        produce.prepare([job for job, _ in tasks], self.runs_dir)
         for outcome in outcomes.values():
             if outcome.run:
-                produce.add_alias(outcome.run, outcome.job.name)
+                produce.reuse(outcome.run, outcome.job)
                 if self.on_outcome:
                     self.on_outcome(outcome)
         with progress_bar(title or counted(len(tasks), "run"), len(tasks)) as show:
@@ -105,9 +94,9 @@ class Pool:
             self.failures += 1
             setting = describe(outcome.job.config.settings(), ("alpha", "batch_size", "seed"))
             log.error("%s (%s) failed: %s", outcome.job.name, setting, result)
-        outcome = (
-            outcome._replace(failure=result) if isinstance(result, str) else outcome._replace(run=result)
-        )
+            outcome = outcome._replace(failure=result)
+        else:
+            outcome = outcome._replace(run=result, folder=result.dir)
         if self.on_outcome:
             self.on_outcome(outcome)
         return outcome
@@ -115,7 +104,6 @@ class Pool:
     def _make(self, tasks: list[Task], show: Show) -> Iterator[Result]:
         if not tasks:
             return
-        (self.runs_dir / produce.WORK).mkdir(parents=True, exist_ok=True)
         if self.scheduler:
             from sgdrun.runner.cluster import on_cluster
 

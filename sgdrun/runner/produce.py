@@ -3,29 +3,41 @@
 A run is trained in `runs/.work/<id>/` under a lock, and appears in `runs/` only when it is complete.
 """
 
+import dataclasses
 import errno
 import logging
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-
-import msgspec
-from filelock import FileLock, Timeout
+from typing import NamedTuple
 
 from sgdrun.errors import InputError
-from sgdrun.files import file_digest, write_json
+from sgdrun.files import read_json, write_json
 from sgdrun.runner.execute import Execution, Observer
 from sgdrun.runner.job import Job
 from sgdrun.runner.journal import STATE
-from sgdrun.store import record
+from sgdrun.runner.locks import WORK, check_locks, locked
+from sgdrun.runner.publish import as_asked, publish, write_record
 from sgdrun.store.catalog import folders_by_id
-from sgdrun.store.record import DamagedRun, Stored, folder_name
+from sgdrun.store.record import CHECKPOINTS, DamagedRun, folder_name, read_record
 from sgdrun.store.run import Run
 from sgdrun.text import number
 from sgdrun.training.trainer import checkpoint_count
 
-WORK = ".work"
+__all__ = [
+    "WORK",
+    "Abandoned",
+    "Outcome",
+    "locked",
+    "look_up",
+    "obtain",
+    "prepare",
+    "produce",
+    "reuse",
+    "train",
+]
+
 CURVE_ROW_BYTES = 120
 
 log = logging.getLogger(__name__)
@@ -35,7 +47,18 @@ class Abandoned(Exception):
     """Raised by an observer to stop a run that nobody will resume."""
 
 
-def finished_run(job: Job, folder: Path, quiet: bool = False) -> Run | None:
+class Outcome(NamedTuple):
+    job: Job
+    folder: Path
+    run: Run | None
+    failure: str | None = None
+
+    @property
+    def status(self) -> str:
+        return self.run.status if self.run else "failed"
+
+
+def _finished_run(job: Job, folder: Path, quiet: bool = False) -> Run | None:
     """The run in the job's folder, if it is sound and has all that the job asks for."""
     if not folder.exists() or not job.reusable:
         return None
@@ -51,17 +74,36 @@ def finished_run(job: Job, folder: Path, quiet: bool = False) -> Run | None:
     return run if run.has_checkpoints or not job.keep_checkpoints else None
 
 
-def add_alias(run: Run, name: str) -> None:
-    """Let a reused run be found under the name that it was just asked for by."""
-    if name not in (run.record.name, *run.record.aliases):
-        with suppress(OSError), locked(run.dir.parent, run.record.id):  # a read-only store still serves
-            stored = record.read_record(run.dir)
-            run.record = msgspec.structs.replace(stored, aliases=[*stored.aliases, name])
-            write_json(run.dir / record.RECORD, run.record)
+def look_up(job: Job, runs_dir: Path, known: Mapping[str, Path], force: bool) -> Outcome:
+    """The job's folder, and its run if that is finished. A run stays in the folder where it was first stored."""
+    folder = known.get(job.id) or runs_dir / folder_name(job.name, job.id)
+    if not force and (run := _finished_run(job, folder)):
+        return Outcome(job, folder, run)
+    if (folder / CHECKPOINTS).exists():  # a repeat takes nothing away
+        job = dataclasses.replace(job, keep_checkpoints=True)
+    return Outcome(job, folder, None)
 
 
-def check_space(jobs: Sequence[Job], runs_dir: Path) -> None:
-    """Refuse at once what cannot fit, rather than after hours."""
+def reuse(run: Run, job: Job) -> Run:
+    """Let a finished run answer to the job's name, and point at the data where the job found it."""
+    asked = as_asked(run.record, job, run.dir, run.record)
+    if asked != run.record:
+        with suppress(OSError, InputError), locked(run.dir.parent, job.id):  # a read-only store still serves
+            stored = read_record(run.dir)  # another command may have added a name meanwhile
+            asked = as_asked(stored, job, run.dir, stored)
+            write_record(asked, run.dir)
+        run.record = asked
+    return run
+
+
+def prepare(jobs: Sequence[Job], runs_dir: Path) -> None:
+    """Refuse at once what cannot be stored, rather than after hours."""
+    if jobs:
+        _check_space(jobs, runs_dir)
+        check_locks(runs_dir)
+
+
+def _check_space(jobs: Sequence[Job], runs_dir: Path) -> None:
     needed = 0
     for job in jobs:
         problem = job.problem
@@ -79,35 +121,14 @@ def check_space(jobs: Sequence[Job], runs_dir: Path) -> None:
         )
 
 
-@contextmanager
-def locked(runs_dir: Path, name: str) -> Iterator[None]:
-    """The system frees the lock of a killed process, so none is ever stale."""
-    (runs_dir / WORK).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(runs_dir / WORK / f"{name}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        log.info("Waiting for another command that is at the same work.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def folder_for(job: Job, runs_dir: Path, known: Mapping[str, Path]) -> Path:
-    """A run keeps the name under which it was first stored."""
-    return known.get(job.id) or runs_dir / folder_name(job.name, job.id)
-
-
 def obtain(
     job: Job, runs_dir: Path, force: bool = False, threads: int = 1, observer: Observer | None = None
 ) -> Run:
-    folder = folder_for(job, runs_dir, folders_by_id(runs_dir, job.id))
-    if not force and (run := finished_run(job, folder)):
-        add_alias(run, job.name)
-        return run
-    check_space([job], runs_dir)
+    """One job's run, by the steps that a `Pool` takes for many. A failure is raised."""
+    job, folder, run, _ = look_up(job, runs_dir, folders_by_id(runs_dir, job.id), force)
+    if run:
+        return reuse(run, job)
+    prepare([job], runs_dir)
     return train(job, folder, force, threads, observer)
 
 
@@ -117,44 +138,41 @@ def train(job: Job, folder: Path, force: bool, threads: int, observer: Observer 
 
 def produce(job: Job, folder: Path, force: bool, fill: Callable[[Path], None]) -> Run:
     """Have `fill` write the run's files into a work folder, unless another command got there first."""
-    runs_dir = folder.parent
-    work = runs_dir / WORK / job.id
-    with locked(runs_dir, job.id):
-        if not force and (run := finished_run(job, folder, quiet=True)):
-            return run
-        if not job.reusable:
-            shutil.rmtree(work, ignore_errors=True)
-        work.mkdir(exist_ok=True)
-        try:
-            fill(work)
-        except BaseException as error:
-            if isinstance(error, Abandoned) or not (work / STATE).exists():
-                shutil.rmtree(work, ignore_errors=True)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
-                error.filename = error.filename or str(runs_dir)
-            raise
-        return Run(_publish(work, folder))
+    with locked(folder.parent, job.id):
+        folder = _claim(folder, job.id)
+        run = None if force else _finished_run(job, folder, quiet=True)
+        if run is None:
+            publish(job, _filled(job, folder.parent, fill), folder)
+            return Run(folder)
+    return reuse(run, job)
 
 
-def _publish(work: Path, folder: Path) -> Path:
-    for leftover in (work / STATE, *work.glob(".*.tmp")):
-        leftover.unlink(missing_ok=True)
-    if not folder.exists():
-        return work.rename(folder)
-    # Over an older result, file by file: the folder never vanishes, and what the user put in it stays.
-    _announce_successors(work, folder)
-    for file in sorted(work.iterdir(), key=lambda file: file.name == record.RECORD):
-        file.replace(folder / file.name)
-    work.rmdir()
+def _claim(folder: Path, id: str) -> Path:
+    """The run's one folder, even if another command has just stored it under another name.
+
+    A note beside the lock saves listing all runs again for each job.
+    """
+    note = folder.parent / WORK / f"{id}.folder"
+    if folder.exists():
+        return folder
+    claimed = folder.parent / Path(read_json(note, str) or folder.name).name
+    if claimed.name.endswith(f"-{id}") and claimed.exists():
+        return claimed
+    write_json(note, folder.name)
     return folder
 
 
-def _announce_successors(work: Path, folder: Path) -> None:
-    """Let the old record accept the new files too, so that a kill among the moves leaves a sound run."""
-    with suppress(InputError, FileNotFoundError):  # a damaged run has nothing to lose
-        old, coming, files = record.read_record(folder), record.read_record(work).files, {}
-        for name, stored in old.files.items():
-            if stored.successor and stored.successor.digest == file_digest(folder / name):
-                stored = stored.successor  # an earlier repeat was killed after moving it
-            files[name] = Stored(stored.size, stored.digest, coming.get(name))
-        write_json(folder / record.RECORD, msgspec.structs.replace(old, files=files))
+def _filled(job: Job, runs_dir: Path, fill: Callable[[Path], None]) -> Path:
+    work = runs_dir / WORK / job.id
+    if not job.reusable:
+        shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(exist_ok=True)
+    try:
+        fill(work)
+    except BaseException as error:
+        if isinstance(error, Abandoned) or not (work / STATE).exists():
+            shutil.rmtree(work, ignore_errors=True)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EFBIG):
+            error.filename = error.filename or str(runs_dir)
+        raise
+    return work

@@ -70,7 +70,7 @@ def find_runs(runs_dir: Path, reference: str) -> list[Run]:
 
 def find_run(runs_dir: Path, reference: str) -> Run:
     runs = find_runs(runs_dir, reference)
-    if len(runs) > 1:
+    if len({run.record.id for run in runs}) > 1:  # copies of one run are not in doubt
         raise InputError(
             f"{runs_dir}: {quoted(reference)} matches {len(runs):,} runs; the newest are "
             f"{', '.join(run.dir.name for run in runs[:-4:-1])}. Give a folder or an id from 'sgdrun list'."

@@ -11,10 +11,11 @@ import msgspec
 import numpy as np
 
 from sgdrun import __version__
+from sgdrun.config.schema import PATH_KEYS
 from sgdrun.errors import InputError
 from sgdrun.threads import available_cores
 
-FORMAT = 1
+FORMAT = 2
 ID_LENGTH = 12
 NAME_BYTES = 120
 RECORD, CONFIG, CURVE, TIMES = "run.json", "config.yaml", "errors.csv", "times.csv"
@@ -45,7 +46,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     aliases: list[str] = []
     status: Literal["finished", "diverged"]
-    config: dict[str, Any]
+    config: dict[str, Any]  # since format 2 its paths start at the run's folder; `Run.config` has them whole
+    other_places: list[dict[str, str]] = []  # where else the data was found, as `data` and `test_data`
     train_error: float | None  # these four are null for a diverged run
     test_error: float | None
     train_loss: float | None
@@ -83,8 +85,9 @@ def read_record(folder: Path) -> Record:
         raise InputError(
             f"{path}: a newer sgdrun wrote this run (format {version}; this one reads {FORMAT}). Upgrade sgdrun."
         )
-    needed = {"algorithm", "alpha", "batch_size", "data", "epochs", "model", "seed"}
-    if not needed <= record.config.keys() or not record.files.keys() <= FILES:
+    needed = {"data", "epochs", "model", "seed"}
+    has_paths = all(isinstance(record.config.get(key, ""), str) for key in PATH_KEYS)
+    if not needed <= record.config.keys() or not has_paths or not record.files.keys() <= FILES:
         raise DamagedRun(path, "its config or its list of files was changed")
     return record
 

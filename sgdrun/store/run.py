@@ -1,21 +1,26 @@
 """A stored run."""
 
 import functools
+import itertools
+import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from sgdrun.config.schema import PATH_KEYS
 from sgdrun.data.dataset import Recipe
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.files import file_digest
 from sgdrun.objectives.loss import Loss
 from sgdrun.objectives.losses import stored_loss
+from sgdrun.store.places import located, paths_in
 from sgdrun.store.record import CHECKPOINTS, CURVE, MODEL, RECIPE, TIMES, DamagedRun, read_record
 
 STILL_FALLING = 0.01  # the share by which the loss must fall over the last fifth of a run
+RECENT_LOSSES = 2000  # at most so many of that fifth are read, evenly spaced
 
 
 def read_columns(path: Path) -> dict[str, Array]:
@@ -24,13 +29,18 @@ def read_columns(path: Path) -> dict[str, Array]:
     return dict(zip(header, values.T, strict=True))
 
 
+def _same_name(path: str, other: str | None) -> bool:
+    """A file under one of the data's earlier names may hold anything by now."""
+    return os.path.basename(path) == os.path.basename(other or "")  # noqa: PTH119 (fast)
+
+
 class Run:
     """A run's folder. Each file is checked against its digest in `run.json` when it is first read."""
 
     def __init__(self, folder: Path) -> None:
-        self.dir = folder
+        self._folder, self._opened_in = folder, os.getcwd()  # noqa: PTH109 (paths for thousands are slow)
         self.record = read_record(folder)
-        self.config, self.status = self.record.config, self.record.status
+        self.status = self.record.status
         self.train_error, self.test_error = self.record.train_error, self.record.test_error
         self.train_loss, self.train_seconds = self.record.train_loss, self.record.train_seconds
         self.validation_error = self.record.validation_error
@@ -41,9 +51,32 @@ class Run:
             f"<Run {self.dir}: {self.status}, train_error={self.train_error}, test_error={self.test_error}>"
         )
 
+    @property
+    def dir(self) -> Path:
+        """The folder as it was given or, once the working directory has changed, its whole path."""
+        has_moved = os.getcwd() != self._opened_in  # noqa: PTH109
+        return self._opened_in / self._folder if has_moved else self._folder
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        """The resolved settings, with paths that work from anywhere."""
+        stored = self.record.config
+        for place in self.data_places():
+            if all(os.path.exists(path) and _same_name(path, stored.get(key)) for key, path in place.items()):  # noqa: PTH110 (never raises)
+                return stored | place
+        return located(stored, self.dir)
+
+    def data_places(self) -> Iterator[dict[str, str]]:
+        """Where `data` and `test_data` may be, the likeliest first."""
+        places = [paths_in(self.record.config), *self.record.other_places]
+        yield from (located(place, self.dir) for place in places)
+        # The folder may be reached through a link, or have left its project.
+        for folder in (self.dir.resolve(), Path(self._opened_in, "runs", self.dir.name)):
+            yield from (located(place, folder) for place in places)
+
     @functools.cached_property
     def loss(self) -> Loss:
-        return stored_loss(self.config["model"], None)
+        return stored_loss(self.record.config["model"], None)
 
     @property
     def classifies(self) -> bool:
@@ -55,8 +88,7 @@ class Run:
 
     def inputs(self) -> list[Path]:
         """What no output may overwrite: the run's folder and its data."""
-        places = [self.config.get(key) for key in PATH_KEYS]
-        return [self.dir, *(Path(place) for place in places if place and Path(place).is_absolute())]
+        return [self.dir, *map(Path, paths_in(self.config).values())]
 
     def checked(self, name: str, thoroughly: bool = True) -> Path:
         path = self.dir / name
@@ -108,7 +140,8 @@ class Run:
         """(checkpoints, outputs, features), mapped from disk. A bias is one more feature, the last."""
         if not self.has_checkpoints:
             raise InputError(
-                f"{self.dir}: a study kept no checkpoints. Add them with: sgdrun train {self.dir / 'config.yaml'}"
+                f"{self.dir}: this run kept no checkpoints. Add them with: sgdrun train --keep-checkpoints"
+                f" {self.dir / 'config.yaml'}"
             )
         return np.load(self.checked(CHECKPOINTS), mmap_mode="r", allow_pickle=False)
 
@@ -126,12 +159,27 @@ class Run:
 
     def recent_fall(self) -> float:
         """The share by which the loss fell over the last fifth of the run; 0 if that is no more than noise."""
-        loss = self.curve["train_loss"]
-        recent = loss[-max(2, len(loss) // 5 + 1) :]
-        if len(recent) < 2 or recent[-1] <= 1e-9 * loss[0]:
+        first, recent = self._first_and_recent_losses()
+        if len(recent) < 2 or recent[-1] <= 1e-9 * first:
             return 0.0
         half = len(recent) // 2
         earlier, later = np.median(recent[:half]), np.median(recent[-half:])
         if later >= recent[:half].min():
             return 0.0
         return float((1 - later / earlier) * (len(recent) - 1) / (len(recent) - half))
+
+    def _first_and_recent_losses(self) -> tuple[float, Array]:
+        """In memory that does not grow with the curve."""
+        with self.checked(CURVE).open("rb") as file:
+            column = file.readline().rstrip().split(b",").index(b"train_loss")
+            beginning = file.tell()
+            rows = sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 16), b""))
+            count = min(rows, max(2, rows // 5 + 1))
+            stride = -(-count // RECENT_LOSSES)
+            start = rows - 1 - (count - 1) // stride * stride  # so that the last row is among them
+            file.seek(beginning)
+            first = file.readline()
+            file.seek(beginning)
+            lines = [first, *itertools.islice(file, start, None, stride)]
+        losses = [float(line.split(b",")[column]) for line in lines]
+        return losses[0], np.array(losses[1:])
