@@ -22,7 +22,8 @@ from sgdrun.files import digest, file_digest, source_digest
 log = logging.getLogger(__name__)
 
 TABLE_KEYS = ("target", "drop", "categorical", "decimal", "encoding")
-OPTION_KEYS = (*TABLE_KEYS, "dtype", "model", "bias", "standardize", "test_fraction", "validation_fraction")
+SPLIT_KEYS = ("test_fraction", "validation_fraction", "split", "shuffle_seed")
+OPTION_KEYS = (*TABLE_KEYS, *SPLIT_KEYS, "dtype", "model", "bias", "standardize", "class_weight")
 ANNOUNCE_ABOVE_BYTES = 5_000_000
 
 
@@ -33,6 +34,7 @@ class Arrays(NamedTuple):
     y: Any = None
     X_test: Any = None
     y_test: Any = None
+    weights: Any = None  # of the rows of X
 
 
 def data_key(config: Config) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from sgdrun.config import Config
 from sgdrun.data import targets
 from sgdrun.data.dataset import Dataset, Description, Recipe
-from sgdrun.data.rows import Array, Split
+from sgdrun.data.rows import Array, SparseRows, Split
 from sgdrun.data.source import Source
 from sgdrun.data.targets import Task
 from sgdrun.errors import InputError, quoted
@@ -97,6 +97,10 @@ def prepare(config: Config, task: Task | None, source: Source, test_source: Sour
             remarks: list[str] = []
             y = encode_targets(all_labels[chosen], recipe, config.dtype, origin.place)
             splits[name] = Split(origin.encode(recipe, chosen, config.dtype, remarks), y)
+            if name == "train" and config.shuffle_seed is not None:
+                order = np.random.RandomState(config.shuffle_seed).permutation(len(y))
+                X = splits[name].X
+                splits[name] = Split(X.take(order) if isinstance(X, SparseRows) else X[order], y[order])
             if classifies and (unknown := all_labels[chosen][y < 0]).size:
                 remarks.append(
                     f"{counted(len(unknown), 'row')} of a class that the training rows lack, such as "
