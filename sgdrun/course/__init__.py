@@ -1,0 +1,1 @@
+"""For the course: judging a student's solution of the assignments."""
