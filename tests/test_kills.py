@@ -12,7 +12,8 @@ from pathlib import Path
 from subprocess import PIPE
 
 import pytest
-from helpers import ALGORITHMS, cli, command, result_bytes, write
+from commands import invoke
+from helpers import ALGORITHMS, command, result_bytes, write
 
 import sgdrun
 from sgdrun.config import build_config, from_keywords
@@ -76,7 +77,7 @@ def arguments_for(number, pictures):
 @pytest.mark.parametrize("number", range(KILLS // 2))
 def test_a_command_killed_twice_ends_as_if_it_never_was(number, pictures):
     generator, arguments = random.Random(number), arguments_for(number, pictures)
-    cli(*arguments, "--runs-dir", "whole")
+    invoke(*arguments, "--runs-dir", "whole")
     runs_dir, killed, longest_delay = "runs", 0, 0.4
     while killed < 2:
         how = generator.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -93,7 +94,7 @@ def test_a_command_killed_twice_ends_as_if_it_never_was(number, pictures):
         else:
             assert process.returncode == (-how if how == signal.SIGKILL else 130)
             killed += 1
-    cli(*arguments)
+    invoke(*arguments)
     assert result_bytes(runs_dir) == result_bytes("whole") != {}
     for table in Path("whole").glob("*/*/trials.csv"):
         assert Path(runs_dir, *table.parts[1:]).read_bytes() == table.read_bytes()

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sgdrun.engines.choice import seconds_per_update
-from sgdrun.errors import InputError
 from sgdrun.progress import Show, progress_bar
 from sgdrun.runner import produce
+from sgdrun.runner.attempts import Result, Task, attempt
 from sgdrun.runner.execute import Observer, Progress
 from sgdrun.runner.job import Job
 from sgdrun.runner.produce import Outcome as Outcome
@@ -27,22 +26,6 @@ PROCESSES_ABOVE_SECONDS = 2.0  # of NumPy engine, which holds the GIL; compiled 
 ATTEMPTS = 3  # after a worker process was killed
 
 log = logging.getLogger(__name__)
-
-Task = tuple[Job, Path]
-Result = tuple[str, Run | str]  # a job's id, and its run or why there is none
-
-
-def failure_text(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}. Free some space, or check the folder's permissions."
-    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-
-
-def attempt(id: str, make: Callable[..., Run], *arguments: Any) -> Result:
-    try:
-        return id, make(*arguments)
-    except Exception as error:
-        return id, failure_text(error)
 
 
 @dataclass
