@@ -69,10 +69,10 @@ def test_a_terminal_gets_a_progress_bar():
     os.close(ours), os.close(theirs)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
-def test_output_survives_a_console_without_unicode(encoding):
-    done = cli("optimum", "--help", env=os.environ | {"PYTHONIOENCODING": encoding})
-    assert r"f \u2212 f*" in " ".join(done.stdout.split())
+def test_output_survives_a_console_without_unicode():
+    console = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert r"f \u2212 f*" in " ".join(cli("optimum", "--help", env=console).stdout.split())
+    assert r"\u03b2" in cli("train", "βx=1", env=console, status=2).stderr
 
 
 def test_list_and_show_take_keys_that_only_stored_runs_have():

@@ -2,6 +2,7 @@ import errno
 import fcntl
 import json
 import os
+import re
 import resource
 import shutil
 import stat
@@ -125,9 +126,9 @@ def test_edited_data_is_never_served_stale():
 
 def test_a_release_with_other_arithmetic_gets_no_old_result():
     arguments, release = ("train", ENERGY, "engine=compiled"), copy_of_the_package()
-    (old,) = cli_json(*arguments, env=release)
-    models = Path("release/sgdrun/objectives/losses.py")
-    write(models, models.read_text().replace("return 2 * (z - t)", "return 3 * (z - t)"))
+    (old,) = invoke_json(*arguments)
+    for source in Path("release").rglob("*.py"):
+        write(source, re.sub(r"return 2 (\* \(z - [ty]\))", r"return 3 \1", source.read_text()))
     (new,) = cli_json(*arguments, env=release)
     assert not new["cached"]
     assert new["train_loss"] != old["train_loss"]

@@ -58,31 +58,11 @@ def test_a_crash_is_reported_and_the_others_go_on(monkeypatch):
 
 @pytest.mark.parametrize("settings", [("engine=compiled",), ("engine=numpy", "B=500")])
 def test_results_do_not_depend_on_workers_or_threads(settings):
-    for folder, cores in (("one", "1"), ("two", "2")):
-        threads = os.environ | {"OPENBLAS_NUM_THREADS": cores}
-        cli(
-            "sweep",
-            CONFIGS / "alg3.yaml",
-            "epochs=1",
-            *settings,
-            "seed=0,1",
-            "-j",
-            cores,
-            "--runs-dir",
-            folder,
-            env=threads,
-        )
-        cli(
-            "train",
-            CONFIGS / "alg4.yaml",
-            "epochs=1",
-            *settings,
-            "-j",
-            cores,
-            "--runs-dir",
-            folder,
-            env=threads,
-        )
+    arguments = ("sweep", CONFIGS / "alg3.yaml", "epochs=1", *settings)
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    cli(*arguments, "seed=0,1,2", "-j1", "--runs-dir", "one", env=one_thread)
+    for seeds in ("seed=0,1", "seed=2"):  # two runs with a core each, then one run with both
+        invoke(*arguments, seeds, "-j2", "--runs-dir", "two")
     assert result_bytes("one") == result_bytes("two") != {}
 
 
