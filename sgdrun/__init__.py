@@ -11,8 +11,11 @@ __all__ = [
     "Result",
     "SweepResult",
     "load_run",
+    "loss",
     "meter_readings",
+    "method",
     "minibatch_sgd",
+    "sampler",
     "schedule",
     "step_rule",
     "sweep",
@@ -26,16 +29,14 @@ _HOMES = {
     ),
     "meter_readings": "data.meter",
     "minibatch_sgd": "least_squares",
-    "schedule": "methods.schedules",
-    "step_rule": "methods.step_rules",
+    **dict.fromkeys(("loss", "method", "sampler", "schedule", "step_rule"), "methods.own"),
 }
 
 if TYPE_CHECKING:
     from sgdrun.api import Result, SweepResult, load_run, sweep, train
     from sgdrun.data.meter import meter_readings
     from sgdrun.least_squares import minibatch_sgd
-    from sgdrun.methods.schedules import schedule
-    from sgdrun.methods.step_rules import step_rule
+    from sgdrun.methods.own import loss, method, sampler, schedule, step_rule
 
 
 def __getattr__(name: str) -> Any:

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 
 from sgdrun.config import Config
-from sgdrun.config.schema import Algorithm
 from sgdrun.course.arguments import checked
 from sgdrun.data.idx import MNIST_FOLDER, read_folder
 from sgdrun.data.matrix import number_array, number_matrix
 from sgdrun.data.rows import Array, Split, as_rows
 from sgdrun.errors import InputError
 from sgdrun.methods.samplers import WithReplacement
-from sgdrun.methods.step_rules import Step, step_rule
+from sgdrun.methods.step_rules import AdaptiveRule, built_in
 from sgdrun.objectives.losses import Softmax
 from sgdrun.threads import available_cores
 from sgdrun.training.resolve import resolve
@@ -199,8 +198,8 @@ def adam(
     )
 
 
-@step_rule("course-adam", beta=0.9, beta2=0.999, epsilon=1e-5)
-def _course_adam(w: Any, g: Any, m: Any, v: Any, step: Step) -> tuple[Any, Any, Any]:
+@built_in(AdaptiveRule, beta=0.9, beta2=0.999, epsilon=1e-5)
+def course_adam(w: Any, g: Any, m: Any, v: Any, step: Any) -> tuple[Any, Any, Any]:
     m = step.beta * m + (1 - step.beta) * g
     v = step.beta2 * v + (1 - step.beta2) * g * g
     m_hat = m * (1 / (1 - step.beta**step.t))
@@ -235,7 +234,7 @@ def _classes(Ys: Array) -> Array:
 
 
 def _train(
-    algorithm: Algorithm,
+    algorithm: str,
     optimizer: str,
     Xs: Array,
     Ys: Array,

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+PLUGIN_HINT = "A plugin's own names need 'sgdrun --plugin FILE ...'."
+
 
 class InputError(ValueError):
     """A bad config, file or argument. The message names the place and the remedy."""

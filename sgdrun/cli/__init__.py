@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
@@ -18,6 +19,7 @@ from sgdrun.cli.common import say
 from sgdrun.errors import InputError, StudyFailed
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+SILENT_ON_DATA = ("train", "optimum", "plot")  # the summary of `train` says what was done to the data
 
 
 class _Commands(click.Group):
@@ -28,6 +30,8 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except click.NoSuchOption as error:
+            if error.option_name == "--plugin":
+                _fail("--plugin comes before the command, as in: sgdrun --plugin mine.py train ...", 2)
             if not error.possibilities or error.possibilities == ["--help"]:
                 _fail(
                     f"there is no option {error.option_name}. Write a setting as key=value, such as alpha=0.1.",
@@ -69,7 +73,16 @@ class _ToStandardError(logging.Handler):
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
 )
 @click.version_option(__version__, prog_name="sgdrun")
-def cli() -> None:
+@click.option(
+    "--plugin",
+    "plugins",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    help="Run this Python file first, for the methods that it registers; may be repeated.",
+)
+@click.pass_context
+def cli(context: click.Context, plugins: tuple[Path, ...]) -> None:
     """Experiments with stochastic gradient descent on linear models.
 
     \b
@@ -79,6 +92,12 @@ def cli() -> None:
     logger = logging.getLogger("sgdrun")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStandardError()]
+    if context.invoked_subcommand in SILENT_ON_DATA:
+        logger.handlers[0].addFilter(lambda record: record.name != "sgdrun.notices")
+    for path in plugins:
+        from sgdrun.methods.plugins import load_file
+
+        load_file(path)
 
 
 for _command in COMMANDS:

@@ -84,7 +84,7 @@ def show(reference: str, show_all: bool, runs_dir: Path, as_json: bool) -> None:
     from sgdrun.store.replicates import value_text
 
     run = find_run(runs_dir, reference)
-    wanted = run.status == "finished" and (
+    wanted = run.has_model and (
         show_all or run.recipe.kind == "table" or run.record.features <= MAX_COEFFICIENTS
     )
     coefficients = run.coefficients(None if show_all or as_json else MAX_COEFFICIENTS) if wanted else {}

@@ -20,7 +20,8 @@ from sgdrun.text import metric_text, number
 def optimum(reference: str, runs_dir: Path, as_json: bool) -> None:
     """Compute the minimum f* of a run's objective. `plot --kind gap` draws f − f*."""
     from sgdrun.store.catalog import find_run
-    from sgdrun.studies.optimum import NO_MINIMUM, optimum_of
+    from sgdrun.studies.optimum import optimum_of
+    from sgdrun.training.stopping import NO_MINIMUM
 
     run = find_run(runs_dir, reference)
     found = optimum_of(run)
@@ -30,7 +31,7 @@ def optimum(reference: str, runs_dir: Path, as_json: bool) -> None:
     elif found.loss is None:
         say(f"{run.dir}: {NO_MINIMUM}")
     else:
-        check = "proved by strong convexity" if found.is_bound else "by the Newton decrement"
+        check = "proved by the duality gap" if found.is_bound else "by the solver's own estimate"
         say(f"f* = {found.loss:.10g}, to within {found.accuracy:.0e} ({check})")
         say(f"training error at the optimum: {metric_text(found.train_error, run.classifies)}")
         say(f"f − f* at the end of {run.dir}: {number(gap)}")

@@ -38,13 +38,13 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
         return [
             *lines,
             f"  result  the loss blew up by epoch {record.epochs:.4g}; errors.csv has the curve until then",
-            f"  advice  try alpha={config['alpha'] / 10:.3g} or alpha=auto"
+            f"  advice  try alpha={config.get('alpha', 1) / 10:.3g} or alpha=auto"
             + ("" if standardised else ", or standardize=true"),
         ]
     results = [
         f"{metric.title} {metric_text(value, metric.is_share(run.classifies))}"
         for metric in METRICS.values()
-        if (value := getattr(run, metric.name, None)) is not None
+        if (value := run.result(metric.name)) is not None
     ]
     lines.append(f"  result  {', '.join(results)}" + ("" if run.classifies else " (errors are mean squared)"))
     lines.append(
@@ -56,7 +56,11 @@ def summary_lines(run: Run, job: Job | None = None) -> list[str]:
             "  kept    the final model and the whole curve; --keep-checkpoints also stores the weights at every"
             f" checkpoint ({number(checkpoint_bytes(job.problem) / 1e6, 3)} MB)"
         )
-    if (fall := run.recent_fall()) > STILL_FALLING:
+    if record.convergence:
+        lines.append(f"  fit     after {record.epochs:g} epochs, {record.convergence}")
+        if record.dependent:
+            lines.append(f"          dependent, so with the least norm: {', '.join(record.dependent)}")
+    elif (fall := run.recent_fall()) > STILL_FALLING:
         lines.append(
             f"  advice  the loss is still falling (by {min(fall, 0.99):.0%} over the last fifth): try"
             f" epochs={5 * config['epochs']}"

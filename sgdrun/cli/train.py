@@ -56,9 +56,9 @@ def train(
     configs = [load_config(path, overrides) for path in paths] or [load_config(None, overrides)]
 
     from sgdrun.cli.summary import summary_lines
+    from sgdrun.methods.parts import check_methods
     from sgdrun.runner.job import JobMaker
     from sgdrun.runner.pool import Pool
-    from sgdrun.training.resolve import check_methods
 
     for config in configs:
         check_methods(config)

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
 from sgdrun.config.document import Entry, entry_of, read_document
 from sgdrun.config.schema import (
@@ -15,7 +16,9 @@ from sgdrun.config.schema import (
     NUMBERED_ALGORITHMS,
     PATH_KEYS,
     SINGLE_EXAMPLE_ALGORITHMS,
+    TRAINING_KEYS,
     Config,
+    Text,
 )
 from sgdrun.config.values import ValueReader, spelled_plainly
 from sgdrun.errors import InputError, quoted, suggest
@@ -29,13 +32,37 @@ ALGORITHM_ALIASES = {
     for number, name in enumerate(NUMBERED_ALGORITHMS, 1)
     for prefix in ("", "alg", "alg-", "algorithm-")
 }
-AUTOMATIC_KEYS = ("alpha", "batch_size", "checkpoint_every", "engine", "model", "decimal", "header")
-READERS = {field.name: ValueReader(field.name, field.type) for field in msgspec.structs.fields(Config)[:-1]}
+AUTOMATIC_KEYS = (
+    "alpha",
+    "batch_size",
+    "checkpoint_every",
+    "engine",
+    "model",
+    "decimal",
+    "date_order",
+    "header",
+)
+NAME_KEYS = ("algorithm", "schedule", "optimizer", "model")
+READERS = {
+    field.name: ValueReader(field.name, field.type)
+    for field in msgspec.structs.fields(Config)
+    if field.name in KEYS
+}
+Number = Annotated[float, Meta(ge=-1e300, le=1e300, description="a finite number")]
+Whole = Annotated[int, Meta(description="a whole number")]
+
+
+def declare_key(key: str, default: Any) -> None:
+    """Let configs hold a key of a user's method. It takes values of its default's kind."""
+    kinds: dict[type, Any] = {bool: bool, int: Whole | Number, str: Text}
+    READERS[key] = ValueReader(key, kinds.get(type(default), Number))
 
 
 def canonical_key(word: str, place: str, known: Iterable[str] = KEYS) -> str:
     key = spelled_plainly(word).replace("-", "_")
     key = KEY_ALIASES.get(key, key)
+    if "optimizer" in known:
+        known = [*known, *(own for own in READERS if own not in KEYS)]
     if key not in known:
         raise InputError(
             f"{place}: unknown key {quoted(word)}. {suggest(KEY_HINTS.get(key, key), known, 40)}"
@@ -85,8 +112,10 @@ def read_value(key: str, entry: Entry) -> Any:
     if key == "algorithm" and word in ALGORITHM_ALIASES:
         return ALGORITHM_ALIASES[word]
     value = READERS[key].read(entry)
-    if key in ("schedule", "optimizer", "model"):
+    if key in NAME_KEYS:
         return word
+    if key == "track":
+        return tuple(spelled_plainly(name).replace("-", "_") for name in value)
     if key == "data" and word in BUILT_IN_DATA:
         return word
     if key in PATH_KEYS and value != IN_MEMORY:
@@ -97,7 +126,12 @@ def read_value(key: str, entry: Entry) -> Any:
 def build_config(settings: Settings) -> Config:
     values = {key: read_value(key, entry) for key, entry in settings.items()}
     values = {key: value for key, value in values.items() if value is not None}
-    config = Config(**values, places={key: settings[key].place for key in values})
+    places = {key: settings[key].place for key in values}
+    if all(settings[key].value is None for key in TRAINING_KEYS if key in settings):
+        values["optimizer"] = "auto"
+    if values.get("optimizer") == "auto":
+        values.setdefault("epochs", "auto")
+    config = Config(places=places).replace(**values)
     if config.algorithm in SINGLE_EXAMPLE_ALGORITHMS and config.batch_size not in (None, 1):
         batched = config.algorithm.replace("sgd", "minibatch")
         raise config.error(

@@ -36,7 +36,7 @@ class ValueReader:
         if kinds.BoolType in self.kinds:
             self.expected.append("true or false")
         if kinds.VarTupleType in self.kinds:
-            self.expected.append("a list of column names")
+            self.expected.append("a list of names")
 
     @property
     def takes_whole_numbers(self) -> bool:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,8 +25,13 @@ def python_shuffle(twister: Array, n: int) -> Array:
 class Sampler:
     """Stored order. The others keep a Mersenne Twister, whose `state` lets a run be resumed."""
 
-    def __init__(self, n: int, seed: int, shuffle: Shuffle) -> None:
-        self.n, self.shuffle = n, shuffle
+    defaults: ClassVar[dict[str, Any]] = {}  # the config keys that it takes
+    function: ClassVar[Any] = None  # the user's own, if it is not built in
+    is_stored_order = repeats_its_order = visits_each_once = True
+    shuffles = False
+
+    def __init__(self, n: int, seed: int, shuffle: Shuffle, **keys: Any) -> None:
+        self.n, self.shuffle, self.keys = n, shuffle, keys
         self.start(seed)
 
     def start(self, seed: int) -> None:
@@ -44,6 +50,8 @@ class Sampler:
 class WithReplacement(Sampler):
     """The stream of `numpy.random.RandomState(seed).randint(0, n)`."""
 
+    is_stored_order = repeats_its_order = visits_each_once = False
+
     def start(self, seed: int) -> None:
         self.generator = np.random.RandomState(seed)
 
@@ -61,6 +69,9 @@ class WithReplacement(Sampler):
 class Reshuffle(Sampler):
     """Each epoch, a fresh `list(range(n))` shuffled by the one `random.Random(seed)`."""
 
+    is_stored_order = repeats_its_order = False
+    shuffles = True
+
     def start(self, seed: int) -> None:
         self.twister = np.array(random.Random(seed).getstate()[1], np.uint32)
 
@@ -71,6 +82,7 @@ class Reshuffle(Sampler):
 class ShuffleOnce(Reshuffle):
     """The first order of `Reshuffle`, every epoch."""
 
+    repeats_its_order = True
     order: Array | None = None
 
     def next_epoch(self) -> Order:

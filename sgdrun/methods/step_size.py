@@ -5,25 +5,26 @@ curvature of the loss in the scores. docs/methods.md has the reasoning behind ea
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sgdrun.data.rows import Array, Rows, SparseRows
 from sgdrun.errors import InputError
 from sgdrun.methods.problem import Problem
+from sgdrun.methods.samplers import SAMPLERS
 from sgdrun.threads import serial_blas
 
-CURVATURE = {"least-squares": 2.0, "logistic": 0.25, "softmax": 0.5}
 SAMPLE_ROWS = 1000
 POWER_STEPS = 8
+FORGETTING = 0.3  # alpha·gamma, summed over an epoch
 
 
-def _squared_norms(X: Rows) -> Array:
-    if not isinstance(X, SparseRows):
-        return np.einsum("ij,ij->i", X, X).astype(np.float64)
-    sums = np.add.reduceat(np.append(_squared_norms(X.values()), 0), X.starts[:-1])
-    return np.where(np.diff(X.starts) > 0, sums, 0)
+class Shape(NamedTuple):
+    curvature: float  # c
+    norms: Array  # each example's ‖x‖²
+    trace: float  # of C
+    eigenvalue: float  # λ
 
 
 def _sample(X: Rows) -> Any:
@@ -43,27 +44,46 @@ def _largest_eigenvalue(sample: Any, bias: float) -> float:
     return float(np.linalg.norm(vector)) / len(vector)
 
 
-def _stable_alpha(problem: Problem, norms: Array, eigenvalue: float) -> float:
+def _shape(problem: Problem) -> Shape:
+    config, bias = problem.config, float(bool(problem.config.bias))
+    curvature = problem.loss.curvature_bound(problem.examples.y)
+    if curvature is None:
+        raise config.error(
+            "model", f"alpha: auto knows nothing of model '{config.model}'. Set alpha to a number."
+        )
+    with serial_blas, np.errstate(all="ignore"):
+        norms, sample = problem.squared_norms, _sample(problem.examples.X)
+        trace = float(norms.mean())
+        # The sample may hold an outlier that the data hardly has, or miss one: so only its shape is used.
+        sample_trace = float((sample * sample).sum()) / sample.shape[0] + bias
+        eigenvalue = trace * _largest_eigenvalue(sample, bias) / sample_trace if sample_trace else trace
+    if not math.isfinite(eigenvalue * trace):
+        raise InputError(f"{config.data}: the features are too large for {config.dtype}. Rescale them.")
+    if not eigenvalue * trace:  # all features are 0, so only the penalty limits the step
+        return Shape(curvature, norms + 1, 1.0, 1.0)
+    return Shape(curvature, norms, trace, eigenvalue)
+
+
+def _stable_alpha(problem: Problem, shape: Shape) -> float:
     """One over the largest curvature that a batch can be expected to have."""
-    n, B, trace = len(norms), problem.batch_size, norms.mean()
-    if problem.model != "least-squares":
+    curvature, norms, trace, eigenvalue = shape
+    n, B = len(norms), problem.batch_size
+    if problem.loss.has_bounded_slope:
         of_batch = min(trace, eigenvalue + trace / B) / 4  # bounded residuals forgive a long step
-    elif problem.config.algorithm in (
-        "minibatch-sequential",
-        "shuffle-once",
-    ):  # a bad batch returns every epoch
+    elif SAMPLERS[problem.config.algorithm].repeats_its_order:  # a bad batch returns every epoch
         heaviest = np.add.reduceat(norms, np.arange(0, n, B)).max() / B
-        of_batch = eigenvalue * max(1, heaviest / trace) + norms.max() / (n % B or B)
+        shortest = n % B if problem.config.last_batch == "mean" else 0
+        of_batch = eigenvalue * max(1, heaviest / trace) + norms.max() / (shortest or B)
     else:
         of_batch = eigenvalue + norms.max() / B
-    return float(1 / (CURVATURE[problem.model] * min(of_batch, norms.max()) + problem.config.gamma))
+    return float(1 / (curvature * min(of_batch, norms.max()) + problem.penalty.gamma))
 
 
 def _tolerable_noise(problem: Problem, norms: Array) -> float:
     """The share by which the jitter of the last iterate may raise the loss."""
     n = len(norms)
     overfit = min(1, problem.features / n)  # the exact fit is itself this far from the truth
-    if problem.model != "least-squares":
+    if problem.loss.classifies:
         # Jitter flips borderline rows. The more rows there are, the better those flips cancel.
         return max(0.4 * overfit, float(np.clip(n / 400_000, 0.003, 0.01 if problem.outputs == 1 else 0.05)))
     # A wild target inflates the loss, so the same share of it would be far more jitter for all other rows.
@@ -74,34 +94,51 @@ def _tolerable_noise(problem: Problem, norms: Array) -> float:
     return max(0.1 * overfit, 0.002) / math.sqrt(wildness)
 
 
-def _adam_alpha(problem: Problem, trace: float) -> float:
+def _sorted_order_alpha(problem: Problem, shape: Shape) -> float:
+    """Where the stored targets are far from mixed, one stretch of an epoch must not undo the others."""
+    y, n = problem.examples.y, len(problem.examples)
+    if problem.loss.classifies:
+        columns = [y == each for each in np.argsort(-np.bincount(y), kind="stable")[:10]]
+    else:
+        columns = [y.astype(np.float64)]
+    drifts = [np.abs(np.cumsum(each - each.mean())).max() / each.std() for each in columns if each.std()]
+    drift = float(max(drifts, default=0))  # in standard deviations; a mixed order stays near √n
+    if drift < 2.5 * math.sqrt(n):
+        return math.inf
+    return 0.25 * problem.batch_size / (shape.curvature * shape.eigenvalue * drift)
+
+
+def for_plain_steps(problem: Problem) -> float:
+    shape, sampler = _shape(problem), SAMPLERS[problem.config.algorithm]
+    c, norms, trace, eigenvalue = shape
+    n, B = len(norms), problem.batch_size
+    alpha = _stable_alpha(problem, shape)
+    if n == B and sampler.visits_each_once:
+        return alpha
+    noise = _tolerable_noise(problem, norms)
+    alpha = min(alpha, 2 * noise * B / (c * trace))
+    if n % B and problem.config.last_batch == "mean":  # a short last batch has the last word
+        alpha = min(alpha, math.sqrt(4 * noise * (n % B) / (eigenvalue * trace)) / c)
+    if gamma := problem.penalty.gamma:  # the penalty must not erase an example before its next visit
+        alpha = min(alpha, FORGETTING / (gamma * problem.updates_per_epoch))
+    return min(alpha, _sorted_order_alpha(problem, shape)) if sampler.is_stored_order else alpha
+
+
+def for_unit_steps(problem: Problem) -> float:
     """Adam moves each weight by about alpha, whatever the gradient's size, and so a score by alpha·‖x‖₁."""
     size_of_scores = 1.0
-    if problem.model == "least-squares":
+    if problem.loss.task.centres:  # scores are in the targets' units
         size_of_scores = 0.1 * math.sqrt(np.mean(np.square(problem.examples.y, dtype=float))) or 1.0
-    length = math.sqrt(trace * (problem.values_per_example + 1))
+    length = math.sqrt(_shape(problem).trace * (problem.values_per_example + 1))
     return 0.1 * size_of_scores * math.sqrt(min(problem.batch_size, 600) / 60) / length
 
 
-def automatic_alpha(problem: Problem) -> float:
-    config, X, n, B = problem.config, problem.examples.X, len(problem.examples), problem.batch_size
-    bias, c = float(bool(config.bias)), CURVATURE[problem.model]
-    with serial_blas, np.errstate(all="ignore"):
-        norms, sample = _squared_norms(X) + bias, _sample(X)
-        trace = float(norms.mean())
-        # The sample may hold an outlier that the data hardly has, or miss one: so only its shape is used.
-        sample_trace = float((sample * sample).sum()) / sample.shape[0] + bias
-        eigenvalue = trace * _largest_eigenvalue(sample, bias) / sample_trace if sample_trace else trace
-    if not math.isfinite(eigenvalue * trace):
-        raise InputError(f"{config.data}: the features are too large for {config.dtype}. Rescale them.")
-    if not eigenvalue * trace:
-        return 1 / max(1.0, config.gamma)
-
-    alpha = _stable_alpha(problem, norms, eigenvalue)
-    if n > B or config.algorithm in ("sgd", "minibatch"):
-        noise = _tolerable_noise(problem, norms)
-        alpha = min(alpha, 2 * noise * B / (c * trace))
-        if last := n % B:  # a short last batch has the last word
-            alpha = min(alpha, math.sqrt(4 * noise * last / (eigenvalue * trace)) / c)
-    alpha = _adam_alpha(problem, trace) if config.optimizer == "adam" else alpha * (1 - (config.beta or 0))
-    return min(float(f"{alpha:.2g}"), 1e30)
+def for_reduced_variance(problem: Problem) -> float:
+    """The noise vanishes at the optimum, so only stability counts."""
+    c, norms, _, eigenvalue = _shape(problem)
+    largest = c * min(eigenvalue + norms.max() / problem.batch_size, norms.max()) + problem.penalty.gamma
+    alpha = float(1 / (largest if problem.loss.has_bounded_slope else 3 * largest))
+    if SAMPLERS[problem.config.algorithm].visits_each_once and problem.penalty.gamma:
+        # Stored residuals are then a whole epoch old, so an epoch must not go further than they can guide it.
+        alpha = min(alpha, 1 / (problem.penalty.gamma * problem.updates_per_epoch))
+    return alpha

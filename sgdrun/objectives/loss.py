@@ -40,6 +40,13 @@ class Loss:
     def outputs(self, classes: int) -> int:
         return classes if classes > 2 else 1
 
+    def curvature_bound(self, y: Array) -> float | None:
+        """What step sizes must allow for, on these targets."""
+        return self.largest_curvature
+
+    def check(self, y: Array) -> None:
+        """Refuse a loss that is at odds with itself."""
+
     def formula(self, z: Any, t: Any) -> Any:
         raise NotImplementedError
 

@@ -7,7 +7,7 @@ import numpy as np
 from sgdrun.config import Config
 from sgdrun.data.rows import Array
 from sgdrun.data.targets import AMOUNTS, CLASSES, TWO_CLASSES, Task
-from sgdrun.errors import quoted, suggest
+from sgdrun.errors import PLUGIN_HINT, quoted, suggest
 from sgdrun.objectives.loss import LOSSES, Loss, register
 
 TINY = 1e-37  # its logarithm is finite in float32 too
@@ -148,6 +148,10 @@ class Poisson(Loss):
     name, title, task = "poisson", "half the Poisson deviance", Task(classifies=False, non_negative=True)
     may_lack_minimum = True
 
+    def curvature_bound(self, y: Array) -> float:
+        """The curvature is the predicted count, which starts at 1 and tends to the targets."""
+        return max(1.0, float(y.max()))
+
     def formula(self, z: Any, t: Any) -> Any:
         return np.exp(z) - t + t * (np.log(np.maximum(t, TINY)) - z)
 
@@ -173,7 +177,8 @@ def loss_of(config: Config) -> Loss:
     """The config's `model`, which must be set, with the keys that it takes."""
     if config.model not in LOSSES:
         raise config.error(
-            "model", f"unknown model {quoted(config.model)}. {suggest(str(config.model), LOSSES)}"
+            "model",
+            f"unknown model {quoted(config.model)}. {suggest(str(config.model), LOSSES)} {PLUGIN_HINT}",
         )
     kind = LOSSES[config.model]
     return kind(**{key: value for key in kind.defaults if (value := config.get(key)) is not None})

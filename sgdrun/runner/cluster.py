@@ -196,6 +196,11 @@ def on_cluster(tasks: list[Task], address: str, force: bool) -> Iterator[Result]
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask. Install sgdrun with its 'cluster' extra.") from None
+    if not all(job.reusable for job, _ in tasks):
+        raise InputError(
+            "a function of your own program cannot travel to a cluster. Put it into a file, and give that to"
+            " 'sgdrun --plugin'."
+        )
     with _quiet_dask():
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

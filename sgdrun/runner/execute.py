@@ -3,6 +3,7 @@
 import datetime
 import io
 import logging
+import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,16 +15,23 @@ import numpy as np
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.files import file_digest, write_file, write_json
+from sgdrun.methods.optimizers import optimizer_of
+from sgdrun.methods.parts import load_plugins
+from sgdrun.methods.plugins import own_lines_shown
 from sgdrun.methods.problem import weights_and_bias
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.runner.dependence import dependent_columns
 from sgdrun.runner.job import Job
 from sgdrun.runner.journal import Journal, npy_header
 from sgdrun.store import record
 from sgdrun.store.record import CHECKPOINTS, CURVE, TIMES, Record, Stored
 from sgdrun.threads import serial_blas
-from sgdrun.training.evaluation import Evaluator, Metrics, has_diverged
+from sgdrun.training.evaluation import Evaluator, Measures, has_diverged
+from sgdrun.training.optimum import find_minimiser
 from sgdrun.training.trainer import Trainer, checkpoint_count
 
 SAVE_EVERY_SECONDS = 4.0
+ALWAYS_A_COLUMN = {"test_error", "test_loss"}  # empty without a test set
 
 log = logging.getLogger(__name__)
 
@@ -34,10 +42,10 @@ class Progress(msgspec.Struct):
     fraction: float = 0.0
     rows: int = 0
     first_loss: float = 0.0
-    latest: Metrics | None = None
+    latest: Measures | None = None
     diverged_at: int | None = None
     evaluate_seconds: float = 0.0
-    waiting: list[tuple[int, float]] = []
+    waiting: list[tuple[int, float, float]] = []  # for evaluation: updates, passes and seconds
 
 
 Observer = Callable[[Progress], None]
@@ -45,16 +53,18 @@ Observer = Callable[[Progress], None]
 
 class Execution:
     def __init__(self, job: Job, folder: Path, threads: int) -> None:
+        load_plugins(job.config, job.plugins)
         self.job, self.folder, self.problem = job, folder, job.problem
         count = checkpoint_count(self.problem)
         self.trainer = Trainer(self.problem, threads=threads)
-        self.evaluator = Evaluator(self.problem, job.dataset.splits, count, threads)
+        self.evaluator = Evaluator(self.problem, job.dataset.splits, count, threads, find_minimiser)
         self.progress = Progress()
         self.stack = np.empty((self.evaluator.stack_size, *self.problem.parameter_shape), job.config.dtype)
         self.last_sound = np.zeros_like(self.stack[0])
-        self.metric_names = Metrics._fields[: 4 if "validation" in job.dataset.splits else 3]
+        measured = {metric.name for metric in self.evaluator.metrics} | ALWAYS_A_COLUMN
+        self.metric_names = [name for name in METRICS if name in measured]
         headers = {
-            CURVE: _csv_line("epoch", "updates", *self.metric_names),
+            CURVE: _csv_line("epoch", "updates", *self.metric_names, "passes"),
             TIMES: _csv_line("updates", "seconds"),
         }
         if job.keep_checkpoints:
@@ -68,7 +78,7 @@ class Execution:
         else:
             self._add_checkpoint(next(trainer.checkpoints()))
         last_save = time.monotonic()
-        with serial_blas:
+        with serial_blas, own_lines_shown(trainer.own_functions):
             while not trainer.finished and self.progress.diverged_at is None:
                 if time.monotonic() - last_save > SAVE_EVERY_SECONDS:
                     self._save()
@@ -76,14 +86,14 @@ class Execution:
                 if (parameters := trainer.advance()) is not None:
                     self._add_checkpoint(parameters)
                 if observer:
-                    self.progress.fraction = trainer.done / self.problem.total_updates
+                    self.progress.fraction = trainer.fraction
                     observer(self.progress)
         self._write_results()
 
     def _add_checkpoint(self, parameters: Array) -> None:
         waiting = self.progress.waiting
         self.stack[len(waiting)] = parameters
-        waiting.append((self.trainer.done, self.trainer.seconds))
+        waiting.append((self.trainer.done, self.trainer.passes, self.trainer.seconds))
         if len(waiting) == len(self.stack) or self.trainer.finished or not np.isfinite(parameters).all():
             self._evaluate_waiting()
 
@@ -92,17 +102,19 @@ class Execution:
         assessed = self.evaluator.assess(self.stack[: len(progress.waiting)])
         progress.evaluate_seconds += time.perf_counter() - began
         if not progress.rows:
-            progress.first_loss = assessed[0].train_loss
+            progress.first_loss = assessed[0]["train_loss"]
         curve, times = [], []
-        for (updates, seconds), metrics in zip(progress.waiting, assessed, strict=True):
-            if has_diverged(metrics.train_loss, progress.first_loss):
+        for (updates, passes, seconds), metrics in zip(progress.waiting, assessed, strict=True):
+            if has_diverged(metrics["train_loss"], progress.first_loss):
                 progress.diverged_at = updates
                 break
             curve.append(
-                _csv_line(self.problem.epoch_at(updates), updates, *metrics[: len(self.metric_names)])
+                _csv_line(
+                    self.problem.epoch_at(updates), updates, *map(metrics.get, self.metric_names), passes
+                )
             )
             times.append(_csv_line(updates, round(seconds, 6)))
-            progress.latest = metrics
+            progress.latest = {name: value for name, value in metrics.items() if math.isfinite(value)}
         if curve:
             if mean := self.job.dataset.description.recipe.target_mean:
                 self.stack[: len(curve), :, -1] += mean
@@ -137,7 +149,10 @@ class Execution:
         write_file(folder / record.MODEL, model.getvalue())
         write_json(folder / record.RECIPE, job.dataset.description.recipe)
         rewritten = [record.MODEL, record.RECIPE]
-        if progress.diverged_at is not None and job.keep_checkpoints:
+        for name, plugin in zip(record.PLUGINS, job.plugins, strict=False):
+            write_file(folder / name, plugin.source)
+            rewritten.append(name)
+        if progress.rows < checkpoint_count(self.problem) and job.keep_checkpoints:
             with (folder / CHECKPOINTS).open("r+b") as file:
                 file.write(self._checkpoints_header(progress.rows))
             rewritten.append(CHECKPOINTS)
@@ -146,14 +161,25 @@ class Execution:
         }
         write_json(folder / record.RECORD, self._record(progress.latest, self.journal.stored() | files))
 
-    def _record(self, latest: Metrics, files: dict[str, Stored]) -> Record:
+    def _record(self, latest: Measures, files: dict[str, Stored]) -> Record:
         job, diverged_at = self.job, self.progress.diverged_at
         updates = self.trainer.done if diverged_at is None else diverged_at
-        final: dict[str, Any] = latest._asdict() if diverged_at is None else dict.fromkeys(Metrics._fields)
+        results = {name: value for name, value in latest.items() if diverged_at is None}
+        final: dict[str, Any] = {name: results.pop(name, None) for name in record.MAIN_RESULTS}
+        convergence, status = self.trainer.convergence, "finished"
+        if diverged_at is not None:
+            convergence, status = None, "diverged"
+        elif convergence and not convergence.converged:
+            status = "unconverged"
+        final |= {"status": status, "convergence": convergence, "other_results": results}
+        if optimizer_of(job.config).converges:
+            final["dependent"] = dependent_columns(
+                self.trainer.engine.memory()[1], job.dataset.description.recipe
+            )
         return Record(
             id=job.id,
             name=job.name,
-            status="finished" if diverged_at is None else "diverged",
+            task=self.problem.loss.task,
             config=job.config.settings(),
             **final,
             updates=updates,

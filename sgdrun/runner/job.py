@@ -8,10 +8,12 @@ from sgdrun.config.schema import IN_MEMORY, PATH_KEYS
 from sgdrun.data.dataset import Dataset
 from sgdrun.data.load import TABLE_KEYS, Arrays, data_key, load_dataset
 from sgdrun.files import NUMERICAL_CODE, digest, source_digest
+from sgdrun.methods.parts import check_methods, own_functions, plugins_of
+from sgdrun.methods.plugins import Plugin, identity, plugin_of
 from sgdrun.methods.problem import Problem
 from sgdrun.objectives.losses import loss_of, task_of, usual_model
 from sgdrun.store.record import ID_LENGTH
-from sgdrun.training.resolve import check_methods, outside_functions, resolve
+from sgdrun.training.resolve import resolve
 from sgdrun.training.trainer import checkpoint_count
 
 KEEP_CHECKPOINTS_BELOW_BYTES = 100_000_000
@@ -32,6 +34,8 @@ class Job:
     dataset: Dataset
     id: str
     keep_checkpoints: bool
+    plugins: tuple[Plugin, ...] = ()  # they travel with it to workers
+    reusable: bool = True  # a function of the user's program can change in ways that the id cannot see
 
     @property
     def problem(self) -> Problem:
@@ -40,11 +44,6 @@ class Job:
     @property
     def name(self) -> str:
         return str(self.config.name)
-
-    @property
-    def reusable(self) -> bool:
-        """A function from the user's program can change without the id noticing."""
-        return not outside_functions(self.config)
 
 
 class JobMaker:
@@ -69,12 +68,9 @@ class JobMaker:
         problem = resolve(config, dataset.splits["train"], _outputs(config, dataset))
         config = problem.config
         settings = {key: value for key, value in config.settings().items() if key not in NOT_IN_ID}
-        outside = [
-            (function.__code__.co_code, repr(function.__code__.co_consts))
-            for function in outside_functions(config)
-        ]
-        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, outside)[:ID_LENGTH]
+        own = own_functions(config)
+        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, [*map(identity, own)])
         keep = self.keep_checkpoints
         if keep is None:
             keep = checkpoint_bytes(problem) < KEEP_CHECKPOINTS_BELOW_BYTES
-        return Job(config, dataset, id, keep)
+        return Job(config, dataset, id[:ID_LENGTH], keep, plugins_of(config), all(map(plugin_of, own)))

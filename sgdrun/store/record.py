@@ -12,15 +12,19 @@ import numpy as np
 
 from sgdrun import __version__
 from sgdrun.config.schema import PATH_KEYS
+from sgdrun.data.targets import Task
 from sgdrun.errors import InputError
 from sgdrun.threads import available_cores
+from sgdrun.training.stopping import Convergence
 
 FORMAT = 2
+MAIN_RESULTS = ("train_error", "test_error", "train_loss", "validation_error")
 ID_LENGTH = 12
 NAME_BYTES = 120
 RECORD, CONFIG, CURVE, TIMES = "run.json", "config.yaml", "errors.csv", "times.csv"
 MODEL, RECIPE, CHECKPOINTS = "model.npz", "features.json", "checkpoints.npy"
-FILES = {RECORD, CONFIG, CURVE, TIMES, MODEL, RECIPE, CHECKPOINTS}
+PLUGINS = ("plugin.py", "plugin2.py", "plugin3.py", "plugin4.py")  # copies, which are never run
+FILES = {RECORD, CONFIG, CURVE, TIMES, MODEL, RECIPE, CHECKPOINTS, *PLUGINS}
 
 
 def folder_name(name: str, id: str) -> str:
@@ -45,13 +49,17 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     name: str
     aliases: list[str] = []
-    status: Literal["finished", "diverged"]
+    status: Literal["finished", "unconverged", "diverged"]
     config: dict[str, Any]  # since format 2 its paths start at the run's folder; `Run.config` has them whole
     other_places: list[dict[str, str]] = []  # where else the data was found, as `data` and `test_data`
     train_error: float | None  # these four are null for a diverged run
     test_error: float | None
     train_loss: float | None
     validation_error: float | None
+    other_results: dict[str, float] = {}  # the final values of the other metrics
+    convergence: Convergence | None = None  # of `epochs: auto`
+    dependent: list[str] = []  # columns that are combinations of others
+    task: Task | None = None
     updates: int
     epochs: float  # where the run ended or diverged
     train_seconds: float

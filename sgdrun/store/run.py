@@ -17,7 +17,16 @@ from sgdrun.files import file_digest
 from sgdrun.objectives.loss import Loss
 from sgdrun.objectives.losses import stored_loss
 from sgdrun.store.places import located, paths_in
-from sgdrun.store.record import CHECKPOINTS, CURVE, MODEL, RECIPE, TIMES, DamagedRun, read_record
+from sgdrun.store.record import (
+    CHECKPOINTS,
+    CURVE,
+    MAIN_RESULTS,
+    MODEL,
+    RECIPE,
+    TIMES,
+    DamagedRun,
+    read_record,
+)
 
 STILL_FALLING = 0.01  # the share by which the loss must fall over the last fifth of a run
 RECENT_LOSSES = 2000  # at most so many of that fifth are read, evenly spaced
@@ -76,11 +85,21 @@ class Run:
 
     @functools.cached_property
     def loss(self) -> Loss:
-        return stored_loss(self.record.config["model"], None)
+        return stored_loss(self.record.config["model"], self.record.task)
 
     @property
     def classifies(self) -> bool:
         return self.loss.classifies
+
+    def result(self, metric: str) -> float | None:
+        """A metric's final value, if the run has one."""
+        return (
+            getattr(self.record, metric) if metric in MAIN_RESULTS else self.record.other_results.get(metric)
+        )
+
+    @property
+    def has_model(self) -> bool:
+        return self.status != "diverged"
 
     @property
     def has_checkpoints(self) -> bool:
@@ -119,7 +138,8 @@ class Run:
     def curve(self) -> dict[str, Array]:
         """The columns of `errors.csv`, and `seconds` of training so far. Without a test set, its error is NaN."""
         columns = read_columns(self.checked(CURVE)) | read_columns(self.checked(TIMES))
-        return columns | {"updates": columns["updates"].astype(np.int64)}
+        older = {"passes": columns["epoch"], "test_loss": np.full(len(columns["epoch"]), np.nan)}  # format 1
+        return older | columns | {"updates": columns["updates"].astype(np.int64)}
 
     @functools.cached_property
     def _model(self) -> dict[str, Array]:

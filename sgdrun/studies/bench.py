@@ -140,7 +140,7 @@ def _measure(group: Group, show: Show) -> list[Timing]:
             str(job.config.engine),
             job.config.algorithm,
             job.problem.batch_size,
-            len(job.problem.examples) * job.config.epochs,
+            len(job.problem.examples) * job.problem.epochs,
             [],
         )
         for name, job, _ in group

@@ -2,37 +2,35 @@
 
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from sgdrun.data.load import Arrays
 from sgdrun.errors import InputError
 from sgdrun.files import NUMERICAL_CODE, digest, read_json, source_digest, write_json
 from sgdrun.methods.problem import Problem
+from sgdrun.objectives.loss import LOSSES
 from sgdrun.runner.stored_data import config_of, dataset_of
 from sgdrun.store.run import Run
-
-if TYPE_CHECKING:
-    from sgdrun.training.optimum import Optimum
+from sgdrun.threads import available_cores
+from sgdrun.training.optimum import Optimum, find_optimum
+from sgdrun.training.stopping import NO_MINIMUM
 
 OBJECTIVE_KEYS = ("model", "delta", "gamma", "l1", "bias")
-NO_MINIMUM = (
-    "the objective has no minimum: gamma is 0 and the training data is separable, wholly or in part, so the "
-    "loss falls for ever as the weights grow. Train with gamma above 0."
-)
 
 log = logging.getLogger(__name__)
 
 
-def optimum_of(run: Run, arrays: Arrays | None = None) -> "Optimum":
-    from sgdrun.training.optimum import Optimum, find_optimum
-
+def optimum_of(run: Run, arrays: Arrays | None = None) -> Optimum:
+    if run.config["model"] not in LOSSES or LOSSES[run.config["model"]].function:
+        raise InputError(f"{run.dir}: f* is known only for the built-in models. Plot train_loss instead.")
     objective = [run.record.data_fingerprint, *(run.config.get(key) for key in OBJECTIVE_KEYS)]
     path = run.dir.parent / "optima" / f"{digest(source_digest(*NUMERICAL_CODE), objective)}.json"
     if (stored := read_json(path, tuple[Optimum, str])) and stored[1] == digest(stored[0]):
         return stored[0]
     dataset = dataset_of(run, arrays)
     log.info("Computing the optimum for %s; it is stored for later.", run.record.name)
-    optimum = find_optimum(Problem(config_of(run), dataset.splits["train"], run.record.outputs))
+    optimum = find_optimum(
+        Problem(config_of(run), dataset.splits["train"], run.record.outputs), available_cores()
+    )
     with suppress(OSError):  # a read-only store still gets its answer
         write_json(path, (optimum, digest(optimum)))
     return optimum

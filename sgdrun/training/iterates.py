@@ -6,7 +6,8 @@ import random
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.methods.problem import Engine, Problem
+from sgdrun.engines.engine import Engine
+from sgdrun.methods.problem import Problem
 
 
 class LastIterate:

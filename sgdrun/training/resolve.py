@@ -1,6 +1,5 @@
 """Settling every default of a config against its data."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from sgdrun.config import Config
@@ -8,43 +7,19 @@ from sgdrun.config.schema import SINGLE_EXAMPLE_ALGORITHMS
 from sgdrun.data.rows import Split
 from sgdrun.engines.choice import LOADING_SECONDS, choose_engine
 from sgdrun.errors import InputError, quoted, suggest
+from sgdrun.methods.optimizers import Automatic, choose_solver, optimizer_of
+from sgdrun.methods.parts import check_methods, chosen_parts, own_functions
+from sgdrun.methods.plugins import own_lines_shown
 from sgdrun.methods.problem import Problem
-from sgdrun.methods.schedules import SCHEDULES
-from sgdrun.methods.step_rules import STEP_RULES
-from sgdrun.methods.step_size import automatic_alpha
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.training.evaluation import stack_size_for
 from sgdrun.training.trainer import CHECKPOINTS_PER_EPOCH, checkpoint_count
 
-DEFAULT_BATCH_SIZE = 60
+__all__ = ["check_methods", "resolve"]
+
+TOLERANCE = 1e-8
 MAX_PARAMETERS = 1_000_000_000
 MAX_CHECKPOINTS = 10_000_000
-METHODS: dict[str, tuple[Mapping[str, Any], tuple[str, ...]]] = {
-    "schedule": (SCHEDULES, ("decay", "step_every")),
-    "optimizer": (STEP_RULES, ("beta", "beta2", "epsilon")),
-}
-
-
-def check_methods(config: Config) -> None:
-    """Refuse an unknown schedule or optimizer, and settings that the chosen ones do not take."""
-    for kind, (registry, keys) in METHODS.items():
-        name = getattr(config, kind)
-        if name not in registry:
-            raise config.error(kind, f"unknown {kind} {quoted(name)}. {suggest(name, registry)}")
-        for key in keys:
-            if getattr(config, key) is not None and key not in registry[name].defaults:
-                takers = " or ".join(other for other in registry if key in registry[other].defaults)
-                raise config.error(
-                    key, f"{key} does not apply to {kind} '{name}'. Remove it, or set {kind} to {takers}."
-                )
-    if config.schedule == "step" and (config.decay or 0) > 1:
-        raise config.error(
-            "decay", "with schedule 'step', decay multiplies alpha at each step. Set it to at most 1."
-        )
-
-
-def outside_functions(config: Config) -> list[Any]:
-    """The run's schedule and step rule, as far as the user's own program registered them."""
-    functions = [registry[getattr(config, kind)].function for kind, (registry, _) in METHODS.items()]
-    return [function for function in functions if not function.__module__.startswith("sgdrun.")]
 
 
 def resolve(
@@ -52,38 +27,70 @@ def resolve(
 ) -> Problem:
     """The problem, with a config that leaves nothing open. Its model and bias must be set already."""
     check_methods(config)
-    n = len(examples)
-    asked = config.batch_size or (1 if config.algorithm in SINGLE_EXAMPLE_ALGORITHMS else DEFAULT_BATCH_SIZE)
-    config = config.replace(batch_size=n if asked == "all" else min(asked, n))
-    problem = Problem(config, examples, outputs)
-    per_epoch, total = problem.updates_per_epoch, problem.total_updates
-
-    changes: dict[str, Any] = {}
-    for kind, (registry, _) in METHODS.items():
-        for key, default in registry[getattr(config, kind)].defaults.items():
-            if getattr(config, key) is None:
-                changes[key] = default(per_epoch, total) if callable(default) else default
-    if config.iterate == "average":
-        changes["average_from"] = config.average_from or 0
-    if config.checkpoint_every is None and per_epoch % CHECKPOINTS_PER_EPOCH == 0:
-        changes["checkpoint_every"] = per_epoch // CHECKPOINTS_PER_EPOCH
-    problem = Problem(config.replace(**changes), examples, outputs)
-    _check_limits(problem)
-
-    changes["alpha"] = config.alpha or automatic_alpha(problem)
-    changes["engine"] = config.engine or choose_engine(
-        problem, checkpoint_count(problem) if evaluates else 0, patience
-    )
-    return Problem(config.replace(**changes), examples, outputs)
-
-
-def _check_limits(problem: Problem) -> None:
-    config, total = problem.config, problem.total_updates
-    if problem.outputs * problem.features > MAX_PARAMETERS:
+    problem = _with_objective(Problem(config, examples, outputs))
+    if outputs * problem.features > MAX_PARAMETERS:
         raise InputError(
-            f"{config.data}: {problem.outputs:,} classes × {problem.features:,} features is past the limit of"
+            f"{config.data}: {outputs:,} classes × {problem.features:,} features is past the limit of"
             f" {MAX_PARAMETERS:,} weights. Use fewer of either."
         )
+    if config.optimizer == Automatic.name:
+        problem = problem.replace(optimizer=choose_solver(problem))
+    problem = _with_defaults(_with_batch_size(problem))
+    _check(problem)
+    optimizer = optimizer_of(problem.config)
+    if optimizer.takes_alpha and config.alpha is None:
+        if (alpha := optimizer.automatic_alpha(problem)) is None:
+            raise config.error(
+                "optimizer",
+                f"alpha: auto knows nothing of optimizer '{optimizer.name}'. Set alpha to a number.",
+            )
+        problem = problem.replace(alpha=min(float(f"{alpha:.2g}"), 1e30))
+    count = checkpoint_count(problem) if evaluates or problem.stops_by_itself else 0
+    return problem.replace(engine=choose_engine(problem, count, stack_size_for(problem, count), patience))
+
+
+def _with_objective(problem: Problem) -> Problem:
+    config, examples, gamma = problem.config, problem.examples, problem.config.gamma
+    if gamma is None:
+        asks_for_fit = config.optimizer == Automatic.name and problem.stops_by_itself
+        total_weight = len(examples) if examples.weights is None else float(examples.weights.sum())
+        gamma = 1 / total_weight if asks_for_fit and problem.loss.classifies else 0.0
+    tolerance = (config.tolerance or TOLERANCE) if problem.stops_by_itself else None
+    return problem.replace(gamma=gamma, l1=config.l1 or None, tolerance=tolerance)
+
+
+def _with_batch_size(problem: Problem) -> Problem:
+    config, n, optimizer = problem.config, len(problem.examples), optimizer_of(problem.config)
+    usual = 1 if config.algorithm in SINGLE_EXAMPLE_ALGORITHMS else optimizer.usual_batch_size
+    asked = config.batch_size or (n if optimizer.takes_all_rows else usual)
+    return problem.replace(batch_size=n if asked == "all" else min(asked, n))
+
+
+def _with_defaults(problem: Problem) -> Problem:
+    config, per_epoch = problem.config, problem.updates_per_epoch
+    changes: dict[str, Any] = {}
+    for part in chosen_parts(config).values():
+        for key, default in part.defaults.items():
+            if config.get(key) is None:
+                changes[key] = default(per_epoch, problem.total_updates) if callable(default) else default
+    if config.iterate == "average":
+        changes["average_from"] = config.average_from or 0
+    if config.checkpoint_every is None and problem.stops_by_itself:
+        changes["checkpoint_every"] = per_epoch
+    elif config.checkpoint_every is None and per_epoch % CHECKPOINTS_PER_EPOCH == 0:
+        changes["checkpoint_every"] = per_epoch // CHECKPOINTS_PER_EPOCH
+    return problem.replace(**changes)
+
+
+def _check(problem: Problem) -> None:
+    config, total = problem.config, problem.total_updates
+    if refusal := optimizer_of(config).refusal(problem):
+        raise config.error(*refusal)
+    with own_lines_shown(own_functions(config)):
+        problem.loss.check(problem.examples.y)
+    for name in config.track:
+        if name not in METRICS:
+            raise config.error("track", f"unknown metric {quoted(name)}. {suggest(name, METRICS)}")
     if (count := checkpoint_count(problem)) > MAX_CHECKPOINTS:
         raise config.error(
             "epochs",

@@ -1,9 +1,8 @@
-"""What the kernels are given. Every array is flat."""
+"""What the kernels are given. Every array is flat, and one that a run does not need is empty."""
 
 from typing import NamedTuple
 
 from sgdrun.data.rows import Array
-from sgdrun.methods.step_rules import Step
 
 SIGNAL_GAP = 16  # keeps the two threads' signals on cache lines of their own
 PACE_UNIT = 256  # a pace of one feature
@@ -19,15 +18,23 @@ class Plan(NamedTuple):
     width: int  # the numbers kept for one example's scores: the outputs, and padding
 
 
-class Method(NamedTuple):
-    """How the training kernel goes about a batch; also fixed when it is compiled. See kernels/advance.py."""
+class Residuals(NamedTuple):
+    """How a training kernel turns scores into residuals; also fixed when it is compiled."""
 
-    native_lanes: int
+    slope: str  # the traced source of an element-wise loss; empty for softmax
+    against_rest: bool  # whether targets are class numbers that must become ±1 for each output
+    weighted: bool
     together: int  # how many examples' residuals are found at once
-    halves: int
-    memory: int  # how many of m and v the step rule changes
-    lazy: bool
-    averages: bool
+    native_lanes: int
+
+
+class Measures(NamedTuple):
+    """How the scoring kernel turns scores into errors and losses."""
+
+    formula: str  # traced; empty for softmax
+    classifies: bool
+    against_rest: bool
+    stack_size: int
 
 
 class Examples(NamedTuple):
@@ -45,24 +52,54 @@ class Visits(NamedTuple):
     starts: Array  # a sparse example's first bundle, or a dense one's row
     stops: Array  # past a sparse example's last bundle
     targets: Array
+    weights: Array
+    rows: Array  # for methods that store residuals
+    rates: Array  # MISO's
 
 
-class State(NamedTuple):
-    """The first five hold the weights and, from `Settings.bias_at` on, the bias."""
+class Settings(NamedTuple):
+    batch_size: int
+    gamma: float
+    bias: bool
+    bias_at: int  # an array of weights holds the bias from here on
+    loss_numbers: tuple[float, ...]  # that its traced source refers to
+
+
+class ScaledState(NamedTuple):
+    """See kernels/scaled.py."""
+
+    weights: Array
+    lag: Array
+    stored: Array  # residuals, in rows of the plan's width
+    scalars: Array  # scale, count and threshold. Float64: in float32, 1 − alpha·gamma rounds too coarsely
+
+
+class PairedState(NamedTuple):
+    """See kernels/paired.py."""
+
+    weights: Array
+    memory: Array
+    stored: Array
+    mixture: Array  # 2 × 2, in float64
+
+
+class RuleState(NamedTuple):
+    """See kernels/rule.py."""
 
     weights: Array
     gradients: Array  # one for each half of a batch
     m: Array
     v: Array
     lag: Array
-    sheets: Array  # room for scores and residuals, for two threads
-    scale_and_count: Array  # float64: in float32, 1 − alpha·gamma rounds too coarsely
+    is_real: Array  # 0 in padding, for a rule that would not leave it at 0
 
 
-class Settings(NamedTuple):
-    batch_size: int
-    block: int  # how many of a batch's examples are scored at a time
-    gamma: float
-    bias: bool
-    bias_at: int
-    step: Step
+class RuleForm(NamedTuple):
+    source: str  # traced
+    numbers: int  # how many it refers to
+    changes_m: bool
+    changes_v: bool
+    guards_padding: bool
+    shrinks: bool
+    averages: bool
+    halves: int

@@ -1,14 +1,13 @@
-"""The compiled engine: lays a problem out for the kernel, and reads the parameters back."""
+"""What the compiled loops share: laying a problem out for a kernel, and reading the parameters back."""
 
-import functools
-import os
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from sgdrun.data.rows import LINE_BYTES, Array, aligned_zeros
-from sgdrun.engines.compiled.arguments import Method, Plan, Settings, State, Visits
+from sgdrun.engines.compiled.arguments import Residuals, Settings, Visits
 from sgdrun.engines.compiled.machine_code import Kernel
-from sgdrun.engines.compiled.pair import Pair
 from sgdrun.engines.compiled.plan import (
     TOGETHER,
     all_visits,
@@ -18,117 +17,143 @@ from sgdrun.engines.compiled.plan import (
     round_up,
     visits_in,
 )
+from sgdrun.engines.tracing import trace_slope
+from sgdrun.methods.optimizer import State
 from sgdrun.methods.problem import Problem, weights_and_bias
 from sgdrun.methods.samplers import Order
-from sgdrun.methods.step_rules import STEP_RULES
 
-BLOCK_BYTES = 200_000  # of examples: what stays in the second-level cache between the two products
-SHARE_ABOVE = 40_000  # register operations in a batch: some tens of microseconds
-NO_SIGNALS = np.zeros(0, np.int64)
-
-
-def _memory_used(problem: Problem) -> int:
-    """How many of m and v the step rule changes, so that the kernel need not store the others."""
-    w, g, m, v = np.ones((4, 1))
-    _, new_m, new_v = STEP_RULES[problem.config.optimizer].function(w, g, m, v, problem.step(1.0, 1.0))
-    return 2 if new_v is not v else int(new_m is not m)
-
-
-def _choose_method(problem: Problem, plan: Plan, together: int, lanes: int) -> Method:
-    """A batch that touches each weight many times can afford a gradient of its own, which loses fewer digits."""
-    values, averages = problem.batch_size * problem.values_per_example, problem.config.iterate == "average"
-    touches = values / problem.features
-    registers = max(problem.outputs, 3) / plan.lanes if plan.layout == "long" else plan.width / plan.lanes
-    halves = 2 if touches >= 100 and values * registers + 10 * problem.batch_size >= SHARE_ABOVE else 1
-    lazy = problem.config.optimizer == "sgd" and halves == 1 and touches <= (1 if averages else 100)
-    return Method(lanes, together, halves, _memory_used(problem), lazy, averages)
-
-
-def _block_size(problem: Problem, plan: Plan, method: Method) -> int:
-    if method.lazy:
-        return problem.batch_size
-    row_bytes = (problem.values_per_example + plan.width) * problem.examples.X.dtype.itemsize
-    return round_up(int(np.clip(BLOCK_BYTES / row_bytes, 16, 64)), TOGETHER)
+NOTHING = np.zeros(0)
 
 
 class CompiledEngine:
-    def __init__(self, problem: Problem, start: Array, threads: int) -> None:
-        config, dtype, lanes = problem.config, start.dtype, native_lanes(start.dtype)
-        together = TOGETHER if problem.batch_size >= TOGETHER else 1
-        self.problem = problem
-        self.plan = plan = plan_training(problem.examples, problem.outputs, together)
-        self.method = method = _choose_method(problem, plan, together, lanes)
+    """A subclass makes `arrays` and `kernel`, and runs a stretch of updates in `run`."""
 
-        features = round_up(problem.features, lanes)
+    arrays: Any
+    kernel: Kernel
+    saved: tuple[str, ...]  # which of the arrays a resumed run needs
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.dtype, self.gradients = problem, np.dtype(problem.config.dtype), 0
+        self.lanes = native_lanes(self.dtype)
+        self.together = TOGETHER if problem.batch_size >= TOGETHER else 1
+        self.plan = plan = plan_training(problem.examples, problem.outputs, self.together)
+        features = round_up(problem.features, self.lanes)
         is_long = plan.layout == "long"
-        self.stored_shape = (
+        self.shape = (
             (round_up(problem.outputs, plan.columns), features) if is_long else (features, plan.width)
         )
-        self.bias_at = self.stored_shape[0] * self.stored_shape[1]
-        size, block = self.bias_at + round_up(plan.width, lanes), _block_size(problem, plan, method)
-        sheet = round_up(round_up(block, together) * plan.width, LINE_BYTES) + 16 * LINE_BYTES
-        # Arrays that a run does not use are never touched, and so take no memory.
-        sizes = (size, method.halves * size, size, size, size, 2 * sheet)
-        weights, gradients, m, v, lag, sheets = (aligned_zeros(each, dtype) for each in sizes)
-        self.arrays = State(weights, gradients, m, v, lag, sheets, np.array([1.0, 0.0]))
-        if start.any():
-            for stored, given in zip(
-                self._views(weights), weights_and_bias(start, problem.features), strict=True
-            ):
-                stored[...] = given
+        self.bias_at = self.shape[0] * self.shape[1]
+        self.size = self.bias_at + round_up(plan.width, self.lanes)
+        self.stored_order = self.visits = all_visits(
+            problem.examples, problem.loss, problem.outputs, problem.weights
+        )
+        self.order: Order | None = None
+        self.room: Visits | None = None
 
-        options = (plan, method, problem.model, STEP_RULES[config.optimizer].function)
+    def zeros(self, size: int | None = None) -> Array:
+        """Laid out like the weights, by default. An array that is never touched takes no memory."""
+        return aligned_zeros(self.size if size is None else size, self.dtype)
+
+    def sheet(self, examples: int, count: int = 1) -> Array:
+        """Room for the scores and residuals of so many examples."""
+        size = round_up(round_up(examples, self.together) * self.plan.width, LINE_BYTES) + 16 * LINE_BYTES
+        return self.zeros(count * size)
+
+    def store_residuals(self) -> Array:
+        self.stored_order = self.stored_order._replace(rows=np.arange(len(self.problem.examples)))
+        return self.zeros(len(self.problem.examples) * self.plan.width)
+
+    def residuals(self) -> Array:
+        return self.arrays.stored.reshape(-1, self.plan.width)[:, : self.problem.outputs]
+
+    def build(
+        self, builder: str, form: tuple[Any, ...], fixed: tuple[Any, ...], example: tuple[Any, ...]
+    ) -> None:
+        """Every kernel takes (examples, settings, arrays, *fixed, visits, *example)."""
+        problem, loss = self.problem, self.problem.loss
+        slope = None if loss.couples_outputs else trace_slope(loss)
+        residuals = Residuals(
+            slope=slope.source if slope else "",
+            against_rest=problem.outputs > 1,
+            weighted=problem.weights is not None,
+            together=self.together,
+            native_lanes=self.lanes,
+        )
         settings = Settings(
             problem.batch_size,
-            block,
-            float(config.gamma),
-            bool(config.bias),
+            self.gamma(),
+            bool(problem.config.bias),
             self.bias_at,
-            problem.step(0.0, 0.0),
+            tuple(slope.numbers) if slope else (0.0,),
         )
-        fixed = (flat_examples(problem.examples.X, problem.outputs, plan), self.arrays, settings)
-        self.stored_order = self.visits = all_visits(problem.examples)
-        self.room = Visits(*map(np.empty_like, self.stored_order))
-        self.order: Order | None = None
-        example = (self.stored_order, np.zeros(0), 0, 0, 0, NO_SIGNALS)
-        self.kernel = Kernel("advance.build_advance", options, fixed, example)
-        self.pair = Pair() if method.halves == 2 and threads > 1 and hasattr(os, "sched_yield") else None
+        examples = flat_examples(problem.examples.X, problem.outputs, self.plan)
+        self.kernel = Kernel(
+            builder,
+            (self.plan, residuals, *form),
+            (examples, settings, self.arrays, *fixed),
+            (self.stored_order, *example),
+        )
+
+    def gamma(self) -> float:
+        return float(self.problem.penalty.gamma)
 
     def advance(self, order: Order, alphas: Array, done: int) -> Array | None:
+        problem, first = self.problem, self.problem.batch_start(done)
+        if first == 0:
+            self.begin_epoch()
         if order is not self.order:  # a whole epoch at once, while the tables are still in the cache
+            self.room = self.room or Visits(*map(np.empty_like, self.stored_order))
             self.order, self.visits = order, visits_in(order, self.stored_order, self.room)
-        first = self.problem.batch_start(done)
-        work = functools.partial(self.kernel, Visits(*(each[first:] for each in self.visits)), alphas, done)
-        if self.pair:
-            self.pair.run(work)
-        else:
-            work(0, 1, NO_SIGNALS)
-        if not self.method.averages:
-            return None
-        weights, lag, count = self.arrays.weights, self.arrays.lag, self.arrays.scale_and_count[1]
-        total = self._gather(weights, count, len(alphas), np.float64) - self._gather(lag, 1, 1, np.float64)
-        lag[:] = self.arrays.scale_and_count[1] = 0
-        return total
+        self.gradients += problem.visits_in(done + len(alphas)) - problem.visits_in(done)
+        return self.run(Visits(*(each[first:] for each in self.visits)), alphas, done)
+
+    def begin_epoch(self) -> None:
+        pass
+
+    def run(self, visits: Visits, alphas: Array, done: int) -> Array | None:
+        raise NotImplementedError
 
     def parameters(self) -> Array:
-        return self._gather(
-            self.arrays.weights, self.arrays.scale_and_count[0], 1, self.arrays.weights.dtype.type
-        )
+        return self.gather(self.arrays.weights)
+
+    def memory(self) -> tuple[Array, State]:
+        return self.parameters(), {}
 
     def state(self) -> dict[str, Array]:
-        names = ("weights", "scale_and_count", "m", "v")[: 2 + self.method.memory]
-        return {name: getattr(self.arrays, name) for name in names}
+        return {name: getattr(self.arrays, name) for name in self.saved} | {
+            "gradients": np.array(self.gradients)
+        }
+
+    def restore(self, saved: Mapping[str, Array]) -> None:
+        for name in self.saved:
+            getattr(self.arrays, name)[...] = saved[name]
+        self.gradients = int(saved["gradients"])
 
     def _views(self, flat: Array) -> tuple[Array, Array]:
-        """The weights (outputs, features) and the bias inside one of the state's arrays."""
+        """The weights (outputs, features) and the bias inside one of the arrays."""
         outputs, features = self.problem.outputs, self.problem.features
-        stored = flat[: self.stored_shape[0] * self.stored_shape[1]].reshape(self.stored_shape)
+        stored = flat[: self.bias_at].reshape(self.shape)
         weights = stored if self.plan.layout == "long" else stored.T
         return weights[:outputs, :features], flat[self.bias_at : self.bias_at + outputs]
 
-    def _gather(self, flat: Array, weight_factor: float, bias_factor: float, dtype: type) -> Array:
-        weights, bias = self._views(flat)
+    def scatter(self, parameters: Array, flat: Array) -> None:
+        for stored, given in zip(
+            self._views(flat), weights_and_bias(parameters, self.problem.features), strict=True
+        ):
+            stored[...] = given
+
+    def gather(
+        self, flat: Array, weight_factor: float = 1, bias_factor: float = 1, dtype: Any = None
+    ) -> Array:
+        (weights, bias), dtype = self._views(flat), dtype or self.dtype
         parameters: Array = np.empty(self.problem.parameter_shape, dtype)
         np.multiply(weights, float(weight_factor), out=parameters[:, : weights.shape[1]], dtype=dtype)
-        parameters[:, weights.shape[1] :] = bias[:, None].astype(dtype) * bias_factor
+        parameters[:, weights.shape[1] :] = bias[:, None].astype(dtype) * float(bias_factor)
         return parameters
+
+    def sum_of_iterates(self, count: float, updates: int) -> Array:
+        """Of a stretch: count·weights − lag, as kernels/scaled.py explains. It clears the lag."""
+        weights, lag = self.arrays.weights, self.arrays.lag
+        total = self.gather(weights, count, updates, np.float64) - self.gather(lag, dtype=np.float64)
+        lag[:] = 0
+        return total

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from sgdrun.data.rows import Rows, SparseRows, Split
+from sgdrun.data.rows import Array, Rows, SparseRows, Split
 from sgdrun.engines.compiled.arguments import PACE_UNIT, Examples, Plan, Visits
 from sgdrun.engines.compiled.machine_code import cpu
 from sgdrun.methods.samplers import Order
+from sgdrun.objectives.loss import Loss
 
 AHEAD_BYTES = 6000  # of dense examples: the shorter they are, the more must be on their way
 CACHED_BYTES = 40_000
@@ -69,18 +70,29 @@ def flat_examples(X: Rows, outputs: int, plan: Plan) -> Examples:
     return Examples(bundles, values, X.shape[1], outputs, ahead, math.ceil(plan.lanes * PACE_UNIT / passes))
 
 
-def all_visits(examples: Split) -> Visits:
-    """To each example, in stored order."""
-    X, targets = examples.X, np.ascontiguousarray(examples.y, examples.X.dtype)
-    if isinstance(X, SparseRows):
-        return Visits(X.starts[:-1], X.starts[1:], targets)
-    return Visits(np.arange(len(X)), np.zeros(0, np.int64), targets)
+def all_visits(examples: Split, loss: Loss, outputs: int, weights: Array | None) -> Visits:
+    """To each example, in stored order. With one output, the targets are those that the loss's formula takes."""
+    X, y = examples.X, examples.y
+    if outputs == 1 and not loss.couples_outputs:
+        y = loss.targets(np.zeros(1, X.dtype), y)
+    targets, none, no_rows = np.ascontiguousarray(y, X.dtype), np.zeros(0, X.dtype), np.zeros(0, np.int64)
+    starts, stops = (
+        (X.starts[:-1], X.starts[1:]) if isinstance(X, SparseRows) else (np.arange(len(X)), no_rows)
+    )
+    return Visits(starts, stops, targets, none if weights is None else weights.astype(X.dtype), no_rows, none)
 
 
 def visits_in(order: Order, stored: Visits, room: Visits) -> Visits:
     """Written into `room`: fresh memory would cost more than the looking up, and so would `take`'s default mode."""
     if isinstance(order, range):
         return stored
-    if not len(stored.stops):
-        return Visits(order, stored.stops, stored.targets.take(order, out=room.targets, mode="clip"))
-    return Visits(*(each.take(order, out=out, mode="clip") for each, out in zip(stored, room, strict=True)))
+
+    def looked_up(name: str) -> Array:
+        values = getattr(stored, name)
+        if not len(values):
+            return values
+        if name == "rows" or (name == "starts" and not len(stored.stops)):  # these count from 0
+            return order
+        return values.take(order, out=getattr(room, name), mode="clip")
+
+    return Visits(*map(looked_up, Visits._fields))

@@ -5,16 +5,18 @@ from collections.abc import Callable
 import numpy as np
 
 from sgdrun.data.rows import Array, Rows, SparseRows, Split, aligned_zeros
-from sgdrun.engines.compiled.arguments import Plan, Visits
+from sgdrun.engines.compiled.arguments import Measures, Plan, Visits
 from sgdrun.engines.compiled.machine_code import Kernel
 from sgdrun.engines.compiled.plan import TOGETHER, all_visits, flat_examples, plan_along_outputs
-from sgdrun.methods.problem import Problem, Scorer, weights_and_bias
+from sgdrun.engines.engine import Scorer
+from sgdrun.engines.tracing import trace_measures
+from sgdrun.methods.problem import Problem, weights_and_bias
 
 BLOCK = 128  # examples that are scored at a time
 PART_BYTES = 72_000  # of weights: their much-used lines stay in the first-level cache while a block passes
 
 
-def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Array:
+def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Callable[[], Array]:
     """Sparse examples reuse no weight in a register, so a block takes the features a part at a time.
 
     These are the bundles at which all examples' second parts start, then their third parts, and so on.
@@ -22,37 +24,48 @@ def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Array:
     size = max(1, PART_BYTES // (plan.width * X.dtype.itemsize))
     parts, count = -(-X.shape[1] // size), X.shape[0]
     if not isinstance(X, SparseRows) or parts == 1 or len(X.bundles) < parts * count:
-        return visits.starts[:0]
-    if size not in X.derived:
-        bounds = np.empty(count * (parts - 1), X.starts.dtype)
-        Kernel("score.build_cut", (), (X.starts, X.bundles), (size, bounds))(size, bounds)
-        X.derived[size] = bounds
-    return X.derived[size]
+        return lambda: visits.starts[:0]
+    cut = Kernel("score.build_cut", (), (X.starts, X.bundles), (size, X.starts))
+
+    def find() -> Array:
+        if size not in X.derived:
+            bounds = np.empty(count * (parts - 1), X.starts.dtype)
+            cut(size, bounds)
+            X.derived[size] = bounds
+        return X.derived[size]
+
+    return find
 
 
-def compiled_scorer(problem: Problem, split: Split, with_loss: bool, stack_size: int) -> Scorer:
-    scored = max(1, problem.outputs - 1)  # softmax depends only on the differences between scores
+def compiled_scorer(problem: Problem, split: Split, factors: Array | None, stack_size: int) -> Scorer:
+    """`factors` multiply the examples' losses."""
+    loss = problem.loss
+    scored = problem.outputs - loss.couples_outputs  # softmax depends only on the differences between scores
     plan, dtype = plan_along_outputs(split, scored * stack_size, TOGETHER), split.X.dtype
-    visits, none = all_visits(split), np.zeros(0, dtype)
+    visits, none = all_visits(split, loss, problem.outputs, factors), np.zeros(0, dtype)
+    if loss.classifies:  # class numbers, since one that training never saw must count as an error
+        visits = visits._replace(targets=np.ascontiguousarray(split.y, dtype))
+    traced = None if loss.couples_outputs else trace_measures(loss)
+    form = Measures(traced.source if traced else "", loss.classifies, problem.outputs > 1, stack_size)
     fixed = (
         flat_examples(split.X, problem.outputs, plan),
         visits,
-        _part_bounds(split.X, plan, visits),
-        with_loss,
+        tuple(traced.numbers) if traced else (0.0,),
     )
-    example = (0, 0, none, none, np.zeros(0))
-    kernel = Kernel("score.build_score", (plan, problem.model, stack_size), fixed, example)
+    kernel = Kernel("score.build_score", (plan, form), fixed, (visits.starts, 0, 0, none, none, np.zeros(0)))
+    find_bounds = _part_bounds(split.X, plan, visits)
 
     def for_stack(stack: Array) -> Callable[[range], Array]:
         flat = aligned_zeros((problem.features + 1) * plan.width, dtype)  # the bias is the last row
         used = flat.reshape(-1, plan.width)[:, : scored * stack_size]
         grid = used.reshape(-1, scored, stack_size, copy=False)[..., : len(stack)]
-        stack = stack[:, 1:] - stack[:, :1] if problem.outputs > 1 else stack
+        stack = stack[:, 1:] - stack[:, :1] if loss.couples_outputs else stack
+        bounds = find_bounds()
         grid[:-1], grid[-1] = (part.T for part in weights_and_bias(stack, problem.features))
 
         def totals(rows: range) -> Array:
             sums, sheet = np.zeros(2 * stack_size), aligned_zeros(BLOCK * plan.width, dtype)
-            kernel(rows.start, rows.stop, flat, sheet, sums)
+            kernel(bounds, rows.start, rows.stop, flat, sheet, sums)
             return sums.reshape(2, -1)
 
         return totals

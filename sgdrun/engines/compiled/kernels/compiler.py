@@ -13,8 +13,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 from numba.np.numpy_support import as_dtype
 
-from sgdrun.engines.compiled.machine_code import target_machine
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counting (`_nrt`).
@@ -31,6 +29,14 @@ def inline(function: Function) -> Function:
     """Let kernels call a plain function."""
     _register(function)
     return function
+
+
+@functools.cache
+def from_source(source: str) -> Callable[..., Any]:
+    """The function that `engines/tracing.py` wrote."""
+    names: dict[str, Any] = {"np": np, "__name__": __name__}
+    exec(source, names)
+    return inline(names["traced"])
 
 
 def _numba_type(kind: Any) -> Any:
@@ -67,7 +73,9 @@ def _reader(kind: Any) -> Any:
     return intrinsic(lambda typing, words: (_numba_type(kind)(words), generate))
 
 
-def compile_kernel(builder: str, options: tuple[Any, ...], kinds: tuple[Any, ...]) -> tuple[bytes, bytes]:
+def compile_kernel(
+    builder: str, options: tuple[Any, ...], kinds: tuple[Any, ...], machine: Any
+) -> tuple[bytes, bytes]:
     """The name of the entry point, and the object file."""
     module, name = builder.split(".")
     kernel = getattr(importlib.import_module(f"{__package__}.{module}"), name)(*options)
@@ -80,5 +88,5 @@ def compile_kernel(builder: str, options: tuple[Any, ...], kinds: tuple[Any, ...
 
     signature = (types.voidptr, types.voidptr)
     compiled = numba.njit(signature, no_cpython_wrapper=True, **INLINE | {"forceinline": False})(enter)
-    code = target_machine().emit_object(binding.parse_assembly(compiled.inspect_llvm(signature)))
+    code = machine.emit_object(binding.parse_assembly(compiled.inspect_llvm(signature)))
     return compiled.overloads[signature].fndesc.mangled_name.encode(), code

@@ -15,11 +15,13 @@ A tile that reaches past the last example repeats that one. In R, such rows must
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from sgdrun.data.rows import LINE_BYTES, Array
 from sgdrun.engines.compiled.arguments import PACE_UNIT, Examples, Visits
 from sgdrun.engines.compiled.kernels.bundles import bundle_bytes, bundle_size, items
-from sgdrun.engines.compiled.kernels.compiler import inline
+from sgdrun.engines.compiled.kernels.compiler import INLINE, inline
 from sgdrun.engines.compiled.kernels.tiles import (
     add_rows,
     column_numbers,
@@ -46,6 +48,18 @@ class Batch(NamedTuple):
     sheet: Array
     width: int
     tile: Any  # zeros
+    threshold: Any  # by which the scores' weights are shrunk as they are read, or None
+
+
+def shrunk(weights: Any, threshold: Any) -> Any:
+    """Soft thresholding. Defined for kernels only, below."""
+
+
+@overload(shrunk, jit_options=INLINE, strict=False)
+def _shrunk(weights: Any, threshold: Any) -> Any:
+    if isinstance(threshold, types.NoneType):
+        return lambda weights, threshold: weights
+    return lambda weights, threshold: weights - np.minimum(np.maximum(weights, -threshold), threshold)
 
 
 @inline
@@ -73,7 +87,7 @@ def _ask_for_weights(examples: Examples, batch: Batch, position: int, weights: A
 
 @inline
 def sparse_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) -> None:
-    visits, first, last, _, width, tile = batch
+    visits, first, last, _, width, tile, threshold = batch
     bundles, levels = examples.bundles, examples.values
     rows, registers, lanes = shape(tile)
     across, size = column_numbers(tile) * lanes, bundle_bytes(bundles)
@@ -92,14 +106,14 @@ def sparse_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) 
                     coming += LINE_BYTES
                 for item in range(0, bundle_size(bundles), rows):
                     columns, x = items(bundles, levels, bundle, item, tile)
-                    sums += x * load(weights, columns * width + panel + across, tile)
+                    sums += x * shrunk(load(weights, columns * width + panel + across, tile), threshold)
             _keep(batch, (position - first) * width + panel + across, add_rows(-0.0, sums), adds)
 
 
 @inline
 def sparse_add(examples: Examples, batch: Batch, weights: Array, factor: float) -> None:
     """A tile's rows are stored in order, so an item in column 0 overwrites what the padding before it stored."""
-    visits, first, last, sheet, width, tile = batch
+    visits, first, last, sheet, width, tile, _ = batch
     bundles, levels = examples.bundles, examples.values
     rows, registers, lanes = shape(tile)
     across = column_numbers(tile) * lanes
@@ -142,7 +156,7 @@ def _chunk(examples: Examples, batch: Batch) -> int:
 
 @inline
 def wide_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) -> None:
-    _, first, last, _, width, tile = batch
+    _, first, last, _, width, tile, threshold = batch
     rows, registers, lanes = shape(tile)
     down, across, chunk = row_numbers(tile), column_numbers(tile) * lanes, _chunk(examples, batch)
     for low in range(0, examples.features, chunk):
@@ -162,14 +176,14 @@ def wide_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) ->
             for panel in range(0, width, registers * lanes):
                 sums = tile
                 for feature in range(low, high):
-                    w = load(weights, feature * width + panel + across, tile)
+                    w = shrunk(load(weights, feature * width + panel + across, tile), threshold)
                     sums += pick(examples.values, starts + feature) * w
                 _keep(batch, (position - first + down) * width + panel + across, sums, adds or low > 0)
 
 
 @inline
 def wide_add(examples: Examples, batch: Batch, weights: Array, factor: float) -> None:
-    _, first, last, sheet, width, tile = batch
+    _, first, last, sheet, width, tile, _ = batch
     rows, registers, lanes = shape(tile)
     down, across, chunk = row_numbers(tile), column_numbers(tile) * lanes, _chunk(examples, batch)
     for low in range(0, examples.features, chunk):
@@ -185,7 +199,7 @@ def wide_add(examples: Examples, batch: Batch, weights: Array, factor: float) ->
 @inline
 def long_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) -> None:
     """It fetches the second half of each coming example, and `long_add` the first, so memory is never idle."""
-    _, first, last, _, width, tile = batch
+    _, first, last, _, width, tile, threshold = batch
     rows, registers, lanes = shape(tile)
     down, across, values = row_numbers(tile), column_numbers(tile), examples.values
     tail = (examples.features - 1) // lanes * lanes  # where the last register starts, which may be part empty
@@ -197,17 +211,18 @@ def long_scores(examples: Examples, batch: Batch, weights: Array, adds: bool) ->
         for output in range(0, examples.outputs, registers):
             at = (output + across) * (tail + lanes)
             x = load_first(values, starts + tail, tile, examples.features - tail)
-            sums = x * load(weights, at + tail, tile)
+            sums = x * shrunk(load(weights, at + tail, tile), threshold)
             for feature in range(0, tail, lanes):
                 prefetch(values, coming + fetched // PACE_UNIT)
                 fetched += examples.pace
-                sums += load(values, starts + feature, tile) * load(weights, at + feature, tile)
+                w = shrunk(load(weights, at + feature, tile), threshold)
+                sums += load(values, starts + feature, tile) * w
             _keep(batch, (position - first + down) * width + output + across, sum_lanes(sums), adds)
 
 
 @inline
 def long_add(examples: Examples, batch: Batch, weights: Array, factor: float) -> None:
-    _, first, last, sheet, width, tile = batch
+    _, first, last, sheet, width, tile, _ = batch
     rows, registers, lanes = shape(tile)
     down, across, values = row_numbers(tile), column_numbers(tile), examples.values
     tail = (examples.features - 1) // lanes * lanes

@@ -6,55 +6,61 @@ from typing import Any
 import numpy as np
 
 from sgdrun.data.rows import Array
-from sgdrun.engines.compiled.arguments import Examples, Plan, Visits
-from sgdrun.engines.compiled.kernels import elementary  # noqa: F401 (defines np.exp on tiles)
-from sgdrun.engines.compiled.kernels.compiler import inline
+from sgdrun.engines.compiled.arguments import Examples, Measures, Plan, Visits
+from sgdrun.engines.compiled.kernels.compiler import from_source, inline
+from sgdrun.engines.compiled.kernels.elementary import exp_of_negative, log_from_one
 from sgdrun.engines.compiled.kernels.layouts import LAYOUTS, Batch
 from sgdrun.engines.compiled.kernels.tiles import load, shape, store, zeros
 
 
 @inline
-def softmax_error_and_loss(sheet: Array, at: int, outputs: int, y: float, with_loss: bool, zero: Any) -> Any:
+def softmax_measures(sheet: Array, at: int, outputs: int, y: float, numbers: Any, zero: Any) -> Any:
     """The sheet holds the scores of classes 1 and up, less that of class 0."""
     lanes = shape(zero)[2]
     top, winner, own = zero, zero, zero
     for k in range(1, outputs):
         z = load(sheet, at + (k - 1) * lanes, zero)
         top, winner, own = np.maximum(top, z), np.where(z > top, k, winner), np.where(zero + k == y, z, own)
-    if not with_loss:
-        return winner != y, zero
-    total = np.exp(-top)
+    total = exp_of_negative(-top)
     for k in range(outputs - 1):
-        total += np.exp(load(sheet, at + k * lanes, zero) - top)
-    return winner != y, np.log(total) + (top - own)
+        total += exp_of_negative(load(sheet, at + k * lanes, zero) - top)
+    return winner != y, log_from_one(total) + (top - own)
 
 
-def _wrong(z: Any, y: Any) -> Any:
-    return (z > 0) != y
+def build_measures(form: Measures) -> Callable[..., Any]:
+    """A function from one example's scores to its (error, loss)."""
+    if not form.formula:
+        return softmax_measures
+    formula = from_source(form.formula)
+
+    def of_amount(sheet: Array, at: int, outputs: int, y: float, numbers: Any, zero: Any) -> Any:
+        loss, amount = formula(load(sheet, at, zero), zero + y, numbers)
+        return (amount - y) * (amount - y), loss
+
+    def of_two_classes(sheet: Array, at: int, outputs: int, y: float, numbers: Any, zero: Any) -> Any:
+        z = load(sheet, at, zero)
+        return (z > 0) != y, formula(z, 2 * (zero + y == 1) - 1, numbers)[0]
+
+    def against_rest(sheet: Array, at: int, outputs: int, y: float, numbers: Any, zero: Any) -> Any:
+        top, winner, loss = zero - np.inf, zero, zero
+        for k in range(outputs):
+            z = load(sheet, at + k * shape(zero)[2], zero)
+            top, winner = np.maximum(top, z), np.where(z > top, k, winner)
+            loss += formula(z, 2 * (zero + y == k) - 1, numbers)[0]
+        return winner != y, loss
+
+    return inline(against_rest if form.against_rest else of_two_classes if form.classifies else of_amount)
 
 
-def _logistic(z: Any, y: Any) -> Any:
-    return np.maximum((1 - 2 * y) * z, 0) + np.log1p(np.exp(0 - np.abs(z)))
-
-
-def _squared(z: Any, y: Any) -> Any:
-    return (z - y) * (z - y)
-
-
-def build_score(plan: Plan, model: str, stack_size: int) -> Callable[..., None]:
+def build_score(plan: Plan, form: Measures) -> Callable[..., None]:
     layout, lanes, rows, columns, width = plan
-    find_scores = LAYOUTS[layout][0]
-    is_softmax, error_of, loss_of = (
-        model == "softmax",
-        inline(_wrong if model == "logistic" else _squared),
-        inline(_logistic if model == "logistic" else _squared),
-    )
+    find_scores, measure, stack_size = LAYOUTS[layout][0], build_measures(form), form.stack_size
 
     def score(
         examples: Examples,
         visits: Visits,
+        numbers: Any,
         bounds: Array,
-        with_loss: bool,
         begin: int,
         end: int,
         weights: Array,
@@ -71,17 +77,15 @@ def build_score(plan: Plan, model: str, stack_size: int) -> Callable[..., None]:
             starts = visits.starts
             for at in range(0, len(bounds) + 1, count):
                 stops = bounds[at : at + count] if at < len(bounds) else visits.stops
-                part = Visits(starts, stops, visits.targets)
-                find_scores(examples, Batch(part, first, last, sheet, width, tile), weights, True)
+                part = Visits(starts, stops, visits.targets, visits.weights, visits.rows, visits.rates)
+                find_scores(examples, Batch(part, first, last, sheet, width, tile, None), weights, True)
                 starts = stops
             errors, losses = zero, zero  # in the run's dtype for one block, and in float64 across blocks
             for position in range(first, last):
                 at, y = (position - first) * width, visits.targets[position]
-                if is_softmax:
-                    error, loss = softmax_error_and_loss(sheet, at, examples.outputs, y, with_loss, zero)
-                else:
-                    error, loss = error_of(load(sheet, at, zero), y), loss_of(load(sheet, at, zero), y)
-                errors, losses = errors + error, losses + loss
+                error, loss = measure(sheet, at, examples.outputs, y, numbers, zero)
+                errors += error
+                losses += visits.weights[position] * loss if len(visits.weights) else loss
             store(sheet, 0, errors)
             store(sheet, stack_size, losses)
             for k in range(2 * stack_size):

@@ -122,6 +122,10 @@ def _larger(builder: Any, x: Any, y: Any) -> Any:
     return builder.select(_holds(builder, "<", x, y), y, x)
 
 
+def _choose(builder: Any, condition: Any, x: Any, y: Any) -> Any:
+    return builder.select(_holds(builder, "!=", condition, condition.type(None)), x, y)
+
+
 _define([operator.add, operator.iadd], 2, _arithmetic("add"))
 _define([operator.sub, operator.isub], 2, _arithmetic("sub"))
 _define([operator.mul, operator.imul], 2, _arithmetic("mul"))
@@ -136,7 +140,8 @@ _define([np.minimum], 2, lambda b, x, y: b.select(_holds(b, ">", x, y), y, x))
 _define([np.abs], 1, lambda b, x: _llvm(b, f"fabs.{_suffix(x.type)}", x.type, x))
 _define([np.sqrt], 1, lambda b, x: _llvm(b, f"sqrt.{_suffix(x.type)}", x.type, x))
 _define([np.rint], 1, lambda b, x: _llvm(b, f"rint.{_suffix(x.type)}", x.type, x))
-_define([np.where], 3, lambda b, c, x, y: b.select(_holds(b, "!=", c, c.type(None)), x, y))
+_define([np.where], 3, _choose)
+lower_builtin(np.where, types.Boolean, types.Number, Tile)(_elementwise(_choose))
 
 
 def _constant(result: Tile, value_of: Callable[[int], list[int]]) -> Callable[..., Any]:

@@ -1,0 +1,36 @@
+"""The definition of evaluation."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from sgdrun.data.rows import Array, Split, as_matrix
+from sgdrun.engines.engine import Scorer
+from sgdrun.methods.problem import Problem, weights_and_bias
+from sgdrun.objectives.objective import rows_between
+
+
+def numpy_scorer(problem: Problem, split: Split, factors: Array | None, stack_size: int) -> Scorer:
+    """`factors` multiply the examples' losses."""
+    loss = problem.loss
+    is_small = len(split) * min(problem.features, 4 * problem.values_per_example) < 6e7
+    block = functools.lru_cache(None if is_small else 0)(
+        lambda rows: as_matrix(rows_between(split.X, slice(rows.start, rows.stop)))
+    )
+
+    def totals(weights: Array, bias: Array, rows: range) -> Array:
+        y = split.y[rows.start : rows.stop, None, None]
+        with np.errstate(all="ignore"):
+            scores = (weights @ block(rows).T).reshape(*bias.shape, -1) + bias[..., None]
+            z = scores.T  # (rows, checkpoints, outputs), with the long axis innermost in memory
+            losses = loss.value(z, y)
+            if factors is not None:
+                losses = losses * factors[rows.start : rows.stop, None, None]
+            return np.array([each.sum(axis=(0, 2), dtype=np.float64) for each in (loss.error(z, y), losses)])
+
+    def for_stack(stack: Array) -> Callable[[range], Array]:
+        weights, bias = weights_and_bias(stack.swapaxes(0, 1), problem.features)
+        return functools.partial(totals, np.asfortranarray(weights.reshape(-1, problem.features)), bias)
+
+    return for_stack

@@ -1,0 +1,189 @@
+"""SVRG, SAGA and accelerated MISO: SGD on the difference from a stored residual.
+
+A linear model's gradient at one example is residual·xᵀ, so storing a gradient takes one number per output. The
+stored residuals are also a point of the dual problem, whose value lies below f* and so bounds f − f*.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sgdrun.data.rows import Array
+from sgdrun.methods import step_size
+from sgdrun.methods.optimizer import Evidence, Optimizer, Refusal, State, register
+from sgdrun.methods.problem import Problem
+from sgdrun.objectives.objective import Block
+
+FLOAT32_TOLERANCE = 1e-4
+
+
+class StoredResiduals(Optimizer):
+    """The state holds `residuals` (examples, outputs), each times its example's weight."""
+
+    usual_batch_size, converges = 1, True
+    refreshes = True  # whether a visit replaces the example's stored residual
+
+    def mean_gradient(self, problem: Problem, w: Array, state: State) -> Array:
+        """The mean of residualᵢ·xᵢᵀ over the stored residuals."""
+        return state["mean"]
+
+    def automatic_alpha(self, problem: Problem) -> float | None:
+        return step_size.for_reduced_variance(problem)
+
+    def refusal(self, problem: Problem) -> Refusal | None:
+        config = problem.config
+        if config.iterate != "last":
+            return "iterate", f"with optimizer '{self.name}' the last iterate converges. Remove iterate."
+        if problem.visits_per_epoch < len(problem.examples):
+            return "last_batch", f"optimizer '{self.name}' needs every example. Remove last_batch."
+        if not problem.stops_by_itself:
+            return None
+        if problem.penalty.is_zero or problem.loss.function:
+            return "epochs", (
+                f"optimizer '{self.name}' can show that it has converged only for a built-in model with gamma or"
+                " l1 above 0. Set one of those, a number of epochs, or optimizer=auto."
+            )
+        if config.dtype == "float32" and (config.tolerance or 0) < FLOAT32_TOLERANCE:
+            return "dtype", (
+                f"in float32, optimizer '{self.name}' cannot show a tolerance below {FLOAT32_TOLERANCE:g}."
+                " Raise tolerance, or use dtype=float64."
+            )
+        return None
+
+    def evidence(self, problem: Problem, w: Array, state: State, value: Callable[[], float]) -> Evidence:
+        n, mean = len(problem.examples), self.mean_gradient(problem, w, state)
+        feasible, of_penalty = problem.penalty.dual(mean)
+
+        def conjugates(block: Block) -> float:
+            weights = n * np.asarray(block.weights)
+            residuals = state["residuals"][block.rows] * (feasible / np.where(weights > 0, weights, 1))
+            return float((block.weights * problem.loss.conjugate(residuals, block.y)).sum())
+
+        dual = -problem.objective().sum(conjugates, with_features=False) - of_penalty
+        if problem.config.bias:
+            # The dual asks for residuals that add up to 0. Allow for how far their sum could still move the bias.
+            bias, excess = self.point(problem, w, state)[:, -1], feasible * mean[:, -1]
+            reach = 1 + np.abs(bias)
+            if gamma := problem.penalty.gamma:
+                reach = np.minimum(reach, np.abs(excess) * problem.squared_norms.mean() / gamma)
+            dual += float(bias @ excess - reach @ np.abs(excess))
+        primal = value()
+        return Evidence(primal, abs(primal - dual), "the duality gap", is_bound=not problem.config.bias)
+
+
+@register
+class Saga(StoredResiduals):
+    """g = mean over the batch of (residual − stored)·xᵀ + mean over all examples of stored·xᵀ + γ·W"""
+
+    name = "saga"
+
+    def update(self, w: Array, state: State, step: Any) -> Array:
+        problem = step.problem
+        if not state:
+            state["residuals"] = np.zeros((len(problem.examples), len(w)), w.dtype)
+            state["mean"] = np.zeros_like(w)
+        change = step.residuals(w, step.batch) - state["residuals"][step.rows]
+        if self.refreshes and len(change) > 1:  # a row that is drawn twice has nothing new the second time
+            repeated = np.ones(len(change), bool)
+            repeated[np.unique(step.rows, return_index=True)[1]] = False
+            change[repeated] = 0
+        total = step.sum_of_gradients(change, step.batch)
+        g = total / len(change) + state["mean"] + problem.penalty.gradient(w)
+        if self.refreshes:
+            np.add.at(state["residuals"], step.rows, change)
+            state["mean"] += total / len(problem.examples)
+        return w - step.alpha * step.share * g
+
+
+@register
+class Svrg(Saga):
+    """As SAGA, but all residuals are stored at the start of each epoch, and only then."""
+
+    name, refreshes = "svrg", False
+
+    def update(self, w: Array, state: State, step: Any) -> Array:
+        if step.starts_epoch:
+            everything = range(len(step.problem.examples))
+            state["residuals"] = step.residuals(w, everything)
+            state["mean"] = step.sum_of_gradients(state["residuals"], everything) / len(everything)
+        return super().update(w, state, step)
+
+
+@register
+class Miso(StoredResiduals):
+    """MISO under Catalyst (Lin, Mairal and Harchaoui, 2015).
+
+    An epoch works on the objective plus (κ/2)·‖W − C‖², whose curvature is at least μ = γ + κ, and keeps
+    w = (κ·C − mean of stored·xᵀ)/μ. The model is w, thresholded by l1/μ. A bias has no γ, so its κ is all of μ.
+    Between epochs the centre C moves on with momentum.
+    """
+
+    name, takes_alpha = "miso", False
+
+    @staticmethod
+    def curvature(problem: Problem) -> float:
+        """Coupled outputs seldom come near their bound, and steps converge at up to twice the safe length."""
+        return (problem.loss.largest_curvature or 0) / (1.9 if problem.loss.couples_outputs else 1)
+
+    def strength(self, problem: Problem) -> float:
+        """μ"""
+        usual = self.curvature(problem) * float(problem.squared_norms.mean()) / len(problem.examples)
+        return max(usual, problem.penalty.gamma) or 1.0
+
+    def rates(self, problem: Problem) -> Array:
+        """For each example, the share of the way to its new residual that a visit goes."""
+        total = self.strength(problem) * len(problem.examples)
+        return (total / (total + self.curvature(problem) * problem.squared_norms)).astype(
+            problem.config.dtype
+        )
+
+    def _pull(self, problem: Problem, state: State, centre: Array) -> Array:
+        """κ·C/μ"""
+        return centre - problem.penalty.gradient(centre) / state["strength"]
+
+    def begin_epoch(self, problem: Problem, w: Array, state: State) -> Array:
+        if "centre" not in state:
+            state.update(strength=self.strength(problem), centre=w.copy(), previous=w.copy(), streak=0)
+            return self._pull(problem, state, w)
+        model = self.point(problem, w, state)
+        move = model - state["previous"]
+        overshoots = np.vdot(state["centre"] - model, move) > 0
+        state["streak"] = 0 if overshoots else state["streak"] + 1
+        root = math.sqrt(problem.penalty.gamma / state["strength"])
+        momentum = min((1 - root) / (1 + root), state["streak"] / (state["streak"] + 2))
+        centre = model + momentum * move
+        w = w + self._pull(problem, state, centre - state["centre"])
+        state.update(centre=centre, previous=model.copy())
+        return w
+
+    def update(self, w: Array, state: State, step: Any) -> Array:
+        problem, n = step.problem, len(step.problem.examples)
+        if not state:
+            state.update(residuals=np.zeros((n, len(w)), w.dtype), rates=self.rates(problem))
+        if step.starts_epoch:
+            w = self.begin_epoch(problem, w, state)
+        residuals = step.residuals(self.point(problem, w, state), step.batch)
+        change = state["rates"][step.rows, None] * (residuals - state["residuals"][step.rows])
+        state["residuals"][step.rows] += change
+        return w - step.sum_of_gradients(change, step.batch) / (state["strength"] * n)
+
+    def point(self, problem: Problem, w: Array, state: State) -> Array:
+        return problem.penalty.prox(w, 1 / state["strength"]) if "strength" in state else w
+
+    def shrinking(self, problem: Problem) -> float:
+        return 0.0
+
+    def mean_gradient(self, problem: Problem, w: Array, state: State) -> Array:
+        return state["strength"] * (self._pull(problem, state, state["centre"]) - w)
+
+    def refusal(self, problem: Problem) -> Refusal | None:
+        if problem.batch_size > 1:
+            return "batch_size", "optimizer 'miso' takes one example per update. Remove batch_size."
+        if problem.loss.largest_curvature is None:
+            return "optimizer", (
+                f"optimizer 'miso' needs a bound on the loss's curvature, and model '{problem.loss.name}' has"
+                " none. Use saga or auto."
+            )
+        return super().refusal(problem)
