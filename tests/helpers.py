@@ -66,7 +66,9 @@ def as_sparse(X, divisor=1, dtype=None):
 
 def make_problem(X, y, outputs=1, **settings):
     config = build_config(
-        from_keywords({"model": "least-squares", "bias": False, "engine": "numpy"} | settings)
+        from_keywords(
+            {"model": "least-squares", "bias": False, "engine": "numpy", "optimizer": "sgd"} | settings
+        )
     )
     return resolve(config, Split(X, y), outputs)
 

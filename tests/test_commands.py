@@ -31,7 +31,11 @@ def test_a_finished_run_is_recognised_also_from_its_own_config():
     )
     folder = Path(first["dir"])
     assert (first["status"], first["cached"]) == ("finished", False)
-    assert (folder / "errors.csv").read_text().startswith("epoch,updates,train_error,test_error,train_loss\n")
+    assert (
+        (folder / "errors.csv")
+        .read_text()
+        .startswith("epoch,updates,train_error,test_error,train_loss,test_loss,passes\n")
+    )
     assert np.load(folder / "model.npz")["weights"].shape == (1, 2)
     assert invoke_json("train", folder / "config.yaml") == [first | {"cached": True}]
     before, _ = (folder / "errors.csv").read_bytes(), write(folder / "notes.txt", "mine")

@@ -38,7 +38,7 @@ def assert_engines_agree(X, y, outputs, **config):
         evaluator = Evaluator(problem, {"train": problem.examples}, 100, 2)
         reference = results[0][0] if results else checkpoints
         metrics = evaluator.assess(reference[-evaluator.stack_size :])
-        results.append((checkpoints, [(m.train_error, m.train_loss) for m in metrics]))
+        results.append((checkpoints, [list(m.values()) for m in metrics]))
     tolerance = 1e-10 if X.dtype == np.float64 else 3e-4
     for expected, found in zip(*results, strict=True):
         np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * max(1, np.abs(expected).max()))

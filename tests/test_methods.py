@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sgdrun
+from sgdrun.methods.optimizer import OPTIMIZERS
 from sgdrun.methods.schedules import SCHEDULES, step_sizes
-from sgdrun.methods.step_rules import STEP_RULES
 from sgdrun.training.trainer import Trainer
 
 ENGINES = ["numpy", "compiled"]
@@ -39,6 +39,7 @@ def test_optimizers_match_optax(optimizer, engine, batch_size):
             )
             expected += change
     config = {"algorithm": 4, "alpha": 0.1, "gamma": 0.01, "epochs": 4, "schedule": "cosine", "bias": True}
+    config["last_batch"] = "mean"
     problem = make_problem(
         X, Y, 3, model="softmax", optimizer=optimizer, engine=engine, batch_size=batch_size, **config
     )
@@ -127,7 +128,7 @@ def test_the_long_run_distance_to_the_optimum_is_as_theory_says(algorithm):
 )
 def test_a_setting_that_does_not_apply_is_an_error(config, message):
     with pytest.raises(sgdrun.InputError, match=message):
-        sgdrun.train(X, Y, **{"model": "softmax"} | config)
+        sgdrun.train(X, Y, **{"model": "softmax", "epochs": 1} | config)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -149,7 +150,7 @@ def test_a_registered_rule_and_schedule_run_and_are_never_served_from_the_store(
         size[0] = 0
         assert not sgdrun.train(X, Y, optimizer="doubled", schedule="halved", **config).weights.any()
     finally:
-        del SCHEDULES["halved"], STEP_RULES["doubled"]
+        del SCHEDULES["halved"], OPTIMIZERS["doubled"]
 
 
 @settings(max_examples=80)

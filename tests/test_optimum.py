@@ -56,10 +56,10 @@ def test_mnist():
 
 
 def test_the_command_caches_it_plots_the_gap_and_says_where_there_is_none(pictures):
-    cli("train", pictures, "gamma=0.01", "name=ridge")
+    cli("train", pictures, "gamma=0.01", "epochs=10", "name=ridge")
     assert "Computing" in cli("plot", "ridge", "--kind", "gap").stderr
     assert "Computing" not in cli("optimum", "ridge").stderr
     assert cli_json("optimum", "ridge")[0]["gap"] > 0
-    cli("train", pictures, "validation_fraction=0.9", "name=separable")
+    cli("train", pictures, "validation_fraction=0.9", "epochs=10", "name=separable")
     assert "no minimum" in cli("optimum", "separable").stdout
     assert "no minimum" in cli("plot", "separable", "--kind", "gap", status=2).stderr
