@@ -1,3 +1,4 @@
+import functools
 import inspect
 
 import numpy as np
@@ -6,6 +7,7 @@ from scipy.special import softmax
 from sklearn.metrics import log_loss
 
 from sgdrun import assignment
+from sgdrun.config import Config
 
 GENERATOR = np.random.RandomState(0)
 Xs, Ys, W0 = GENERATOR.rand(5, 20), np.eye(3)[GENERATOR.randint(0, 3, 20)].T, GENERATOR.randn(3, 5)
@@ -77,6 +79,17 @@ def test_momentum_and_the_courses_adam():
         adam.append(adam[-1] - 0.1 * s / (1 - 0.8**t) / np.sqrt(r / (1 - 0.95**t) + 0.01))
     np.testing.assert_allclose(call("sgd_mss_with_momentum"), monitored(heavy), atol=1e-13)
     np.testing.assert_allclose(call("adam"), monitored(adam), atol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["sgd_minibatch", "gd_nesterov", "adam"])
+def test_alpha_0_leaves_the_weights(name):
+    assert all((W == W0).all() for W in call(name, alpha=0))
+
+
+def test_the_compiled_engine_runs_the_courses_adam(monkeypatch):
+    expected = call("adam")
+    monkeypatch.setattr(assignment, "Config", functools.partial(Config, engine="compiled"))
+    np.testing.assert_allclose(call("adam"), expected, atol=1e-12)
 
 
 def test_the_loss():

@@ -7,6 +7,7 @@ from sgdrun.studies.bench import ENGINES, Timings
 from sgdrun.text import number
 
 ENGINE_TITLES = {"numpy": "NumPy engine", "compiled": "compiled engine"}
+UNRELIABLE = "† unreliable: the machine was busy"
 
 
 @styled
@@ -16,11 +17,13 @@ def runtimes_figure(timings: Timings) -> Plot:
         runs = [timing for timing in timings.runs if timing.engine == engine][::-1]
         means, spreads = [run.mean for run in runs], [run.spread for run in runs]
         bars = axes.barh(range(len(runs)), means, xerr=spreads, color=COLOURS[index], capsize=2, height=0.65)
-        axes.bar_label(bars, [number(mean, 3) for mean in means], padding=3, fontsize=8)
+        axes.bar_label(bars, [run.marked(number(run.mean, 3)) for run in runs], padding=3, fontsize=8)
         axes.set_yticks(range(len(runs)), [f"{run.name} (B = {run.batch_size})" for run in runs])
         axes.set(title=ENGINE_TITLES[engine], xlabel="Seconds (mean ± standard deviation)")
         axes.margins(x=0.2)
         axes.grid(False, axis="y")
+    if not all(run.reliable for run in timings.runs):
+        figure.supxlabel(UNRELIABLE, fontsize=8)
     return figure
 
 
@@ -39,9 +42,10 @@ def cost_figure(timings: Timings) -> Plot:
         )
         (line,) = axes.plot(sizes, per_update / sizes + per_example, **line_style(index, marker=""))
         handles.append((line, points))
-        labels.append(f"{ENGINE_TITLES[engine]}: {number(per_update, 2)} / B + {number(per_example, 2)}")
+        labels.append(f"{ENGINE_TITLES[engine]}: {' / B + '.join(timings.cost_texts(engine, 2))}")
     axes.set(xlabel="Batch size B", ylabel="Microseconds per example")
     log_scale(axes, "x")
     log_scale(axes, "y")
-    legend_below(figure, handles, labels, "points: measured; lines: fitted")
+    caveat = "" if all(timing.reliable for timing in timings.batch_sizes) else f"; {UNRELIABLE}"
+    legend_below(figure, handles, labels, f"points: measured; lines: fitted{caveat}")
     return figure

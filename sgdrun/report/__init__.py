@@ -1,1 +1,1 @@
-"""The lab report: its wording, computed from the runs, and its typesetting."""
+"""The lab report. Python computes its numbers and verdicts; all of its prose is in `report.typ`."""

@@ -1,223 +1,133 @@
-"""The report's sections on errors: the standard runs, and the search for better settings."""
+"""The report's numbers and verdicts on errors: the standard runs, and the search for better settings."""
+
+from typing import Any
 
 from sgdrun.figures.lab import ERRORS, setting_text
-from sgdrun.report.markup import figure, heading, paragraph, table
-from sgdrun.report.verdicts import Difference, difference, relation
 from sgdrun.store.replicates import ALGORITHM_TITLES, Replicates, value_text
-from sgdrun.studies.lab import Lab, Search
-from sgdrun.text import counted, metric_text
+from sgdrun.studies.evidence import Comparison
+from sgdrun.studies.lab import Lab, Search, rate
+from sgdrun.text import metric_text, number
+
+ALIKE = 0.05  # final errors this close, as a share of the lowest, are 'nearly the same'
+PAIRS = {"batching": (("alg3", "alg1"), ("alg4", "alg2")), "order": (("alg2", "alg1"), ("alg4", "alg3"))}
 
 
-def title_of(name: str) -> str:
-    return f"Algorithm {name.removeprefix('alg')}"
+def _amount(value: float, is_share: bool) -> str:
+    return f"{100 * abs(value):.2f}" if is_share else number(abs(value), 3)
 
 
-def _against(first: Replicates, second: Replicates, metric: str, epoch: float | None = None) -> str:
-    found = Difference(first.values(metric, epoch), second.values(metric, epoch))
-    values = f"{first.summary(metric, epoch)} against {second.summary(metric, epoch)}"
-    return f"{values}: {relation(found, first.is_share(metric))}"
+def _judged(found: Comparison) -> dict[str, Any]:
+    is_share, seeds = found.setting.is_share(found.metric), found.by_seed
+    return {
+        "verdict": found.verdict,
+        "difference": ("−" if found.difference < 0 else "+") + _amount(found.difference, is_share),
+        "noise": _amount(found.noise, is_share),
+        "holds": [seed for seed, holds in seeds.items() if holds],
+        "fails": [seed for seed, holds in seeds.items() if not holds],
+    }
 
 
-def standard_runs(lab: Lab) -> list[str]:
-    runs, first = lab.replicated, lab.standard["alg1"]
-    rows = [
-        [
-            ALGORITHM_TITLES.get(setting.config["algorithm"], title_of(name)),
-            *(value_text(key, setting.config[key]) for key in ("batch_size", "alpha")),
-            f"{lab.standard[name].record.updates:,}",
-            str(len(setting.finished)),
-            setting.summary("train_error", 1),
-            *(setting.summary(metric) for metric in ERRORS),
-        ]
-        for name, setting in runs.items()
-    ]
-    finals, is_share = [setting.mean("train_error") for setting in runs.values()], first.classifies
-    rates = {name: runs[name].config["alpha"] / runs[name].config["batch_size"] for name in ("alg1", "alg3")}
-    alike = 2 / 3 < rates["alg1"] / rates["alg3"] < 3 / 2
-    return [
-        heading("The four algorithms, epoch by epoch"),
-        paragraph(
-            f"Each run was evaluated at {len(first.curve['epoch'])} checkpoints on the whole training set and"
-            f" the whole test set. The figures show seed {first.config['seed']}; the table gives the mean and"
-            " standard deviation over seeds. Sequential order draws nothing, so it has no spread."
-        ),
-        figure("Training error of the four standard runs.", "train_error", width=84),
-        figure("Test error of the four standard runs.", "test_error", width=84),
-        table(
-            "The standard runs: training error after one epoch, and both errors at the end.",
-            ["Method", "B", "α", "Updates", "Seeds", "Epoch 1", "Training", "Test"],
-            rows,
-        ),
-        paragraph(
-            f"The four methods end with training errors from {metric_text(min(finals), is_share)} to "
-            f"{metric_text(max(finals), is_share)}.",
-            "Over one epoch every method uses the same number of gradients, and each of them moves the"
-            f" weights by α/B times itself: {rates['alg1']:.2g} for Algorithm 1 and {rates['alg3']:.2g} for"
-            " Algorithm 3.",
-            (
-                "These are close, so the methods should make similar progress per epoch, however many updates"
-                " they take."
-                if alike
-                else (
-                    "These differ, so the methods should not be expected to make the same progress per epoch."
-                )
-            ),
-        ),
-        paragraph(
-            "Minibatches against single examples (Algorithm 3 against 1):",
-            "after one epoch the training error is"
-            f" {_against(runs['alg3'], runs['alg1'], 'train_error', 1)}.",
-            f"At the end it is {_against(runs['alg3'], runs['alg1'], 'train_error')}.",
-            f"The final test error is {_against(runs['alg3'], runs['alg1'], 'test_error')}.",
-        ),
-        paragraph(
-            "Sequential against random order:",
-            "with single examples the final training error is"
-            f" {_against(runs['alg2'], runs['alg1'], 'train_error')}.",
-            f"With minibatches it is {_against(runs['alg4'], runs['alg3'], 'train_error')}.",
-        ),
-    ]
+def _compared(setting: Replicates, baseline: Replicates, epoch: float | None = None) -> dict[str, Any]:
+    train, test = (_judged(Comparison(setting, baseline, metric, epoch)) for metric in ERRORS)
+    return {"train": train, "test": test}
 
 
-def finding(search: Search, epoch: float | None = None) -> tuple[Replicates | None, str]:
-    """The best other setting at `epoch`, and its verdict against the standard setting's end."""
-    best = search.best(epoch)
-    return best, difference(best, search.baseline, "train_error", epoch).verdict if best else "higher"
+def _span(settings: list[Replicates], metric: str) -> list[str]:
+    means = [setting.mean(metric) for setting in settings]
+    return [metric_text(end(means), settings[0].is_share(metric)) for end in (min, max)]
 
 
-def _outcome(search: Search, epoch: float | None) -> str:
-    (best, verdict), baseline = finding(search, epoch), search.baseline
-    if best is None:
-        return paragraph("The search found nothing better: every other setting diverged.")
-    setting, standard = setting_text(best), f"the standard {setting_text(baseline)}"
-    when = f"after {epoch or search.epochs:g} epochs"
-    if epoch is None:
-        claims = {
-            "lower": f"{setting} beats {standard}, and is the best setting tried.",
-            "higher": f"The search found nothing better than {standard}. The nearest is {setting}.",
-        }
-        claim = claims.get(
-            verdict,
-            f"The search found nothing clearly better than {standard}. The best other setting is {setting}.",
-        )
-    else:
-        goal = (
-            f"in {epoch:g} epochs {'than' if verdict == 'lower' else 'as'} {standard} does in {search.epochs}"
-        )
-        claims = {
-            "lower": f"{setting} does better {goal}.",
-            "higher": f"The search found nothing that does as well {goal}. The nearest is {setting}.",
-        }
-        claim = claims.get(verdict, f"{setting} does as well {goal}.")
-
-    def compared(metric: str) -> str:
-        words = relation(difference(best, baseline, metric, epoch), best.is_share(metric))
-        return (
-            f"{best.summary(metric, epoch)}, against {baseline.summary(metric)} for the standard"
-            f" setting{ending}: {words}"
-        )
-
-    ending = f" after {search.epochs}" if epoch else ""
-    return paragraph(
-        claim,
-        f"Its training error {when} is {compared('train_error')}.",
-        f"Its test error {when} is {compared('test_error')}.",
-        (
-            f"At {epoch:g} epochs the standard setting's own test error is"
-            f" {baseline.summary('test_error', epoch)}."
-            if epoch
-            else ""
-        ),
-    )
-
-
-def _listed(search: Search, key: str) -> str:
-    return ", ".join(
-        value_text(key, value) for value in sorted({setting.config[key] for setting in search.tried})
-    )
-
-
-def _shape_of_search(search: Search) -> str:
-    """Where the best step size lies among those tried at its batch size."""
-    best = min(search.tried, key=lambda setting: setting.rank("train_error"))
-    row = [setting for setting in search.tried if setting.config["batch_size"] == best.config["batch_size"]]
-    if best is row[0] or best is row[-1]:
-        return (
-            f"The lowest error lies at an edge of the grid ({setting_text(best)}), so a wider search might"
-            " find better."
-        )
-    ends = [s.summary("train_error") if not s.diverged else "divergence" for s in (row[0], row[-1])]
-    return (
-        f"The lowest error, {best.summary('train_error')} at {setting_text(best)}, lies inside the range of"
-        f" step sizes. The smallest step gives {ends[0]}: small steps leave the weights short of the optimum"
-        f" when the epochs are spent. The largest gives {ends[1]}: a constant step keeps the weights moving"
-        " around the optimum, at a distance that grows with the step."
-    )
-
-
-def search_section(search: Search) -> list[str]:
-    title, by_batch = title_of(search.name), len({s.config["batch_size"] for s in search.tried}) > 1
-    shown = [search.baseline, *search.explored()] if by_batch else search.tried
-    rows = [
-        [
-            setting_text(setting) + (" (standard)" if setting is search.baseline else ""),
-            *(
-                "diverged" if setting.diverged else setting.summary(metric, epoch)
-                for epoch in (search.half, None)
-                for metric in ERRORS
-            ),
-        ]
-        for setting in shown
-    ]
-    seeds = max(len(setting.runs) for setting in search.others)
-    single_draw = seeds == 1 and "sequential" not in search.baseline.config["algorithm"]
-    return [
-        heading(f"{'Batch size and step size' if by_batch else 'Step size'} of {title}"),
-        paragraph(
-            f"The step sizes tried were α = {_listed(search, 'alpha')}"
-            + (f", with the batch sizes B = {_listed(search, 'batch_size')}." if by_batch else "."),
-            f"Each of the {len(search.tried)} settings ran with {counted(seeds, 'seed')}.",
-            "With one seed the spread is unknown, so small differences may be chance." if single_draw else "",
-            "Settings are chosen by training error alone; test error is only reported.",
-            _shape_of_search(search),
-        ),
-        figure(
-            f"{title}: training error after {search.epochs} epochs for each setting tried.",
-            f"{search.name}_search",
-            width=84,
-        ),
-        table(
-            f"{title}: errors after {search.half:g} and after {search.epochs} epochs.",
+def standard_runs(lab: Lab) -> dict[str, Any]:
+    runs = lab.replicated
+    rates = [rate(runs[name]) for name in ("alg1", "alg3")]
+    finals = [setting.mean("train_error") for setting in runs.values()]
+    pairs = {
+        kind: [{"first": a[-1], "second": b[-1], **_compared(runs[a], runs[b])} for a, b in names]
+        for kind, names in PAIRS.items()
+    }
+    return {
+        "rows": [
             [
-                "Setting",
-                *(
-                    f"{name}, {epoch:g}"
-                    for epoch in (search.half, search.epochs)
-                    for name in ("Training", "Test")
-                ),
-            ],
-            rows,
-        ),
-        heading(f"A lower error after {search.epochs} epochs", 2),
-        _outcome(search, None),
-        heading(f"The same error in {search.half:g} epochs", 2),
-        _outcome(search, search.half),
-    ]
-
-
-def explored_settings(lab: Lab) -> list[str]:
-    blocks = []
-    for search in lab.searches:
-        for index, setting in enumerate(search.explored(), 1):
-            roles = [
-                f"after {epoch or search.epochs:g} epochs"
-                for epoch in (None, search.half)
-                if search.best(epoch) is setting
+                ALGORITHM_TITLES.get(setting.config["algorithm"], name),
+                *(value_text(key, setting.config[key]) for key in ("batch_size", "alpha")),
+                f"{lab.standard[name].record.updates:,}",
+                str(len(setting.finished)),
+                setting.summary("train_error", 1),
+                *(setting.summary(metric) for metric in ERRORS),
             ]
-            role = f"the best other setting {' and '.join(roles)}" if roles else "the runner-up"
-            caption = (
-                f"{title_of(search.name)} with {setting_text(setting)}, {role}: training error (left) and"
-                " test error (right)."
-            )
-            blocks.append(figure(caption, *(f"{search.name}_setting{index}_{metric}" for metric in ERRORS)))
-    return [heading("The explored settings beside their baselines"), *blocks] if blocks else []
+            for name, setting in runs.items()
+        ],
+        "train": _span(list(runs.values()), "train_error"),
+        "test": _span(list(runs.values()), "test_error"),
+        "alike": max(finals) - min(finals) <= ALIKE * abs(min(finals)),
+        "batches_step_less": rates[1] < rates[0],
+        "rates": [f"{each:.2g}" for each in rates],
+        "rates_alike": 2 / 3 < rates[0] / rates[1] < 3 / 2,
+        **pairs,
+    }
+
+
+def _claim(search: Search, setting: Replicates | None, epoch: float | None) -> dict[str, Any] | None:
+    if setting is None:
+        return None
+    keys = ("batch_size", "alpha") if search.by_batch_size else ("alpha",)
+    words = " ".join(f"{key}={value_text(key, setting.config[key])}" for key in keys)
+    return {"setting": setting_text(setting), "words": words, **_compared(setting, search.baseline, epoch)}
+
+
+def _edges(search: Search) -> list[str]:
+    """Those of the grid on which its lowest error lies."""
+    lowest, edges = min(search.tried, key=lambda setting: setting.rank("train_error")), []
+    in_its_row = [s for s in search.tried if s.config["batch_size"] == lowest.config["batch_size"]]
+    for key, title, among in (("alpha", "step size", in_its_row), ("batch_size", "batch size", search.tried)):
+        values = {setting.config[key] for setting in among}
+        for word, end in (("smallest", min), ("largest", max)):
+            if len(values) > 1 and lowest.config[key] == end(values):
+                edges.append(f"{word} {title}")
+    return edges
+
+
+def _ridge(search: Search) -> dict[str, Any] | None:
+    ridge = search.ridge()
+    if len(ridge) < 2:
+        return None
+    lowest = min(ridge, key=lambda setting: setting.rank("train_error"))
+    return {
+        "rate": f"{rate(lowest):.2g}",
+        "sizes": [ridge[0].config["batch_size"], ridge[-1].config["batch_size"]],
+        "errors": _span(ridge, "train_error"),
+        "grid": _span([setting for setting in search.tried if not setting.diverged], "train_error"),
+        "flat": all(Comparison(setting, lowest).verdict == "unclear" for setting in ridge),
+    }
+
+
+def search_results(search: Search) -> dict[str, Any]:
+    explored = search.explored()
+    can_stop_half_way = search.epochs % 2 == 0 and search.baseline.config["schedule"] == "constant"
+    chosen = [search.baseline, search.quickest, *explored]
+    shown = [s for s in search.tried if not search.by_batch_size or any(s is each for each in chosen)]
+    return {
+        "name": search.name,
+        "standard": setting_text(search.baseline),
+        "epochs": search.epochs,
+        "half": f"{search.half:g}",
+        "half_words": f" epochs={search.epochs // 2}" if can_stop_half_way else "",
+        "count": len(search.tried),
+        "seeds": max(len(setting.runs) for setting in search.others),
+        "rows": [
+            [
+                setting_text(setting) + (" (standard)" if setting is search.baseline else ""),
+                *(
+                    "diverged" if setting.diverged else setting.summary(metric, epoch)
+                    for epoch in (search.half, None)
+                    for metric in ERRORS
+                ),
+            ]
+            for setting in shown
+        ],
+        "best": _claim(search, search.best, None),
+        "quickest": _claim(search, search.quickest, search.half),
+        "edges": _edges(search),
+        "ridge": _ridge(search),
+        "explored": [setting_text(setting) for setting in explored],
+    }
