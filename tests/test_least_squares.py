@@ -3,6 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
 
 import sgdrun
 
@@ -63,3 +66,20 @@ def test_any_integer_is_a_seed(seed):
 def test_messages_use_the_callers_names(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
         sgdrun.minibatch_sgd(*LINE, **{"lr": 0.1, "batch_size": 2, "epochs": 1} | bad)
+
+
+@settings(max_examples=40)
+@given(st.integers(1, 30), st.integers(1, 10), st.integers(1, 35), st.integers(0, 4), st.integers(-9, 9))
+def test_few_features_give_what_the_trainer_gives(n, features, batch_size, epochs, seed):
+    generator = np.random.RandomState(n)
+    X, y = generator.randn(n, features), 100 + generator.randn(n)
+    padded = np.hstack([X, np.zeros((n, 10))])  # too wide for the shortcut
+    (w, *rest), (wide_w, *wide_rest) = (
+        sgdrun.minibatch_sgd(each, y, 0.02, batch_size, epochs, seed)
+        for each in (sparse.csr_array(X) if seed % 2 else X, padded)
+    )
+    assert [*w, *rest] == pytest.approx([*wide_w[:features], *wide_rest], rel=1e-10, abs=1e-10)
+
+
+def test_too_large_a_step_shows_in_the_loss():
+    assert not np.isfinite(sgdrun.minibatch_sgd(*LINE, 10, 2, 200)[2])

@@ -15,7 +15,7 @@ from sgdrun.cli import cli
 from sgdrun.figures.style import Plot
 from sgdrun.report.speed import ratio
 from sgdrun.store.replicates import Replicates
-from sgdrun.studies import stopwatch
+from sgdrun.studies import bench, stopwatch
 from sgdrun.studies.bench import Timings, stored_timings
 from sgdrun.studies.evidence import Comparison
 from sgdrun.studies.lab import Search
@@ -60,6 +60,7 @@ def machine(monkeypatch):
         return Sample(state.busy, 1e-6 * trial.blank.examples * (20 / trial.blank.batch_size + 1))
 
     monkeypatch.setattr(stopwatch, "take_sample", take_sample)
+    monkeypatch.setattr(bench, "BATCH_SIZES", (1, 60))  # others would compile more kernels
     return state
 
 
