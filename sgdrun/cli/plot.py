@@ -1,34 +1,60 @@
 """`plot`."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sgdrun.cli.common import format_option, json_option, runs_dir_option, save_figures, say_json
 
-METRICS = ("train_error", "test_error", "train_loss", "validation_error")
+if TYPE_CHECKING:
+    from sgdrun.config import Settings
+
+
+def look_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--ylabel", metavar="TEXT"),
+        click.option("--xlabel", metavar="TEXT"),
+        click.option("--title", metavar="TEXT"),
+        click.option("--size", metavar="WxH", help="In inches, such as 6x4."),
+        click.option(
+            "--x", type=click.Choice(["epochs", "passes", "seconds", "updates"]), help="[default: epochs]"
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def option_settings(**options: object) -> "Settings":
+    """The options that were given, as settings."""
+    from sgdrun.config.document import entry_of
+
+    given = {key: value for key, value in options.items() if value not in (None, ())}
+    return {key: entry_of(value, f"--{key.replace('_', '-')}") for key, value in given.items()}
 
 
 @click.command()
-@click.argument("references", metavar="[RUN or SWEEP]...", nargs=-1)
+@click.argument("references", metavar="[RUN, SWEEP or COMPARISON]...", nargs=-1)
 @click.option(
     "--kind",
     "kinds",
-    type=click.Choice(["curves", "alpha", "heatmap", "weights", "gap"]),
+    metavar="KIND",
     multiple=True,
     help=(
-        "Learning curves, final error against alpha, a map over B and alpha, the weights, or f − f*; may be"
-        " repeated."
+        "curves, gap (f − f*), heatmap (over B and alpha), path (along gamma or l1), weights, or a key such as"
+        " alpha for the final error against it; may be repeated."
     ),
 )
 @click.option(
     "--metric",
     "metrics",
-    type=click.Choice(METRICS),
+    metavar="METRIC",
     multiple=True,
-    help="[default: training and test error]",
+    help="A column of errors.csv, such as train_loss; may be repeated.  [default: training and test error]",
 )
-@click.option("--x", type=click.Choice(["epochs", "seconds", "updates"]), default="epochs", show_default=True)
+@look_options
+@click.option("--label", "labels", metavar="TEXT", multiple=True, help="A curve's name; give one for each.")
 @format_option
 @click.option(
     "-o",
@@ -42,16 +68,26 @@ def plot(
     references: tuple[str, ...],
     kinds: tuple[str, ...],
     metrics: tuple[str, ...],
-    x: str,
+    x: str | None,
+    labels: tuple[str, ...],
     formats: tuple[str, ...],
     output: Path | None,
     runs_dir: Path,
     as_json: bool,
+    **look: str | None,
 ) -> None:
-    """Draw runs or a sweep; alone, the lab report's figures from what is stored."""
-    from sgdrun.figures.selection import Request, select
+    """Draw runs or a study; alone, the lab report's figures from what is stored."""
+    from sgdrun.config.look import read_look
+    from sgdrun.figures.kinds import Request
+    from sgdrun.figures.selection import check_figure_path, select
 
-    folder, figures = select(runs_dir, references, Request(kinds, metrics, x))
-    paths = save_figures(figures, output or folder, formats, quiet=as_json)
+    selection = select(
+        runs_dir, references, Request(kinds, metrics, x, labels, read_look(option_settings(**look)))
+    )
+    folder, paths = output or selection.folder, []
+    for name, figure in selection.figures:
+        for format in formats:
+            check_figure_path(folder / f"{name}.{format}", selection.runs)
+        paths += save_figures([(name, figure)], folder, formats, quiet=as_json)
     if as_json:
         say_json({"figures": paths})

@@ -47,7 +47,6 @@ def sweep(
     overrides = split_inline(from_overrides(words, SWEEP_KEYS))
     spec = load_sweep(one_file(paths) or (None if words else config_path("sweep")), overrides)
 
-    from sgdrun.objectives.metrics import METRICS
     from sgdrun.runner.pool import Pool
     from sgdrun.store.replicates import differing_keys, value_text
     from sgdrun.studies.sweep import plan_sweep, run_sweep
@@ -76,22 +75,8 @@ def sweep(
 
     result = run_sweep(spec, pool)
     if result.settings and not as_json:
-        keys, metrics = result.keys, result.metrics
-        rows = [
-            [
-                str(rank),
-                *(value_text(key, setting.config.get(key)) for key in keys),
-                *(setting.summary(metric) for metric in metrics),
-                str(len(setting.runs)),
-                f"{setting.diverged} diverged" if setting.diverged else "",
-            ]
-            for rank, setting in enumerate(result.settings, 1)
-        ]
-        say(table_text(["rank", *keys, *metrics, "seeds", ""], rows))
-        if not result.settings[0].finished:
-            say("\nEvery run diverged. Try smaller step sizes, or alpha=auto.")
+        say(repr(result.table()))
         reused = sum(run.cached for setting in result.settings for run in setting.runs)
-        say(f"\nRanked by mean {METRICS[result.rank_by].title}; ± is the standard deviation over seeds.")
         say(
             f"{counted(len(pool.made) - pool.failures, 'new run')}, {reused:,} reused, {pool.failures:,} failed."
         )

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from sgdrun.config.document import Entry
-from sgdrun.config.schema import KEYS, Config, Count, Positive, Text
+from sgdrun.config.schema import KEYS, PATH_KEYS, Config, Count, Positive, Text
 from sgdrun.config.settings import READERS, Settings, build_config, collect, read_settings, read_value
 from sgdrun.config.values import ValueReader, spelled_plainly
 from sgdrun.errors import InputError, quoted, suggest
@@ -19,13 +19,14 @@ MAX_RUNS = 100_000
 CASE_KEYS = (*KEYS, "base", "grid", "cases", "seeds")
 SWEEP_KEYS = (*CASE_KEYS, "rank_by", "keep_checkpoints")
 LIST_KEYS = ("drop", "categorical")
+NAME_KEYS = ("name", "target", "weight", "sheet")  # a comma in these is a part of the name
 CRITERIA = ("train_error", "train_loss", "validation_error")
 
 Axes = dict[str, list[Entry]]
 Points = Annotated[int, Meta(ge=2, le=MAX_RUNS, description=f"a whole number from 2 to {MAX_RUNS:,}")]
 
 
-def read_criterion(entry: Entry | None) -> str | None:
+def read_criterion(entry: Entry | None, known: tuple[str, ...] = CRITERIA) -> str | None:
     if entry is None or entry.value is None:
         return None
     word = spelled_plainly(str(entry.value)).replace("-", "_")
@@ -33,8 +34,8 @@ def read_criterion(entry: Entry | None) -> str | None:
         raise entry.error(
             "choosing by test error would bias it. Set validation_fraction, and use validation_error."
         )
-    if word not in CRITERIA:
-        raise entry.error(f"unknown metric {quoted(entry.value)}. {suggest(word, CRITERIA)}")
+    if word not in known:
+        raise entry.error(f"unknown metric {quoted(entry.value)}. {suggest(word, known)}")
     return word
 
 
@@ -42,6 +43,16 @@ def read_option(settings: Settings, key: str, annotation: Any, default: Any) -> 
     """Take a key that is not a config's out of the settings."""
     entry = settings.pop(key, None)
     return default if entry is None or entry.value is None else ValueReader(key, annotation).read(entry)
+
+
+def _plain_value(key: str, entry: Entry) -> Any:
+    value = read_value(key, entry)
+    return "auto" if value is None and entry.value is not None else value
+
+
+def plain_settings(settings: Settings) -> dict[str, Any]:
+    """The settings as data for a file that means the same."""
+    return {key: _plain_value(key, entry) for key, entry in settings.items()}
 
 
 def with_base(settings: Settings) -> Settings:
@@ -70,9 +81,8 @@ def _log_range(key: str, entry: Entry) -> list[Entry]:
     values = (
         math.exp(math.log(low) + (math.log(high) - math.log(low)) * k / (count - 1)) for k in range(count)
     )
-    rounded = (
-        round(value) if READERS[key].takes_whole_numbers else float(f"{value:.6g}") for value in values
-    )
+    whole = key in READERS and READERS[key].takes_whole_numbers
+    rounded = (round(value) if whole else float(f"{value:.6g}") for value in values)
     return [entry.with_value(value) for value in dict.fromkeys(rounded)]
 
 
@@ -97,9 +107,9 @@ def split_inline(overrides: Settings) -> Settings:
     """Read `a,b,c` as a list, and `from:to:count` as a log-spaced range."""
 
     def split(key: str, entry: Entry) -> Entry:
-        if not isinstance(entry.value, str) or key in (*LIST_KEYS, "name"):
+        if not isinstance(entry.value, str) or key in (*LIST_KEYS, *NAME_KEYS):
             return entry
-        if entry.value.count(":") == 2 and key not in ("data", "test_data", "target"):
+        if entry.value.count(":") == 2 and key not in PATH_KEYS:
             ends = map(entry.with_value, entry.value.split(":"))
             return entry.with_value(dict(zip(("from", "to", "count"), ends, strict=True)))
         words = [word.strip() for word in entry.value.strip("[]").split(",")]
@@ -141,6 +151,13 @@ class SweepSpec:
     configs: list[Config] = field(repr=False)
     rank_by: str | None
     keep_checkpoints: bool
+    asked: dict[str, Any] = field(repr=False, default_factory=dict)  # all of this, as the content of one file
+
+
+def _plain_case(axes: Axes) -> dict[str, Any]:
+    case = {"name": None} | plain_settings({key: axis[0] for key, axis in axes.items() if len(axis) == 1})
+    grid = {key: [_plain_value(key, entry) for entry in axis] for key, axis in axes.items() if len(axis) > 1}
+    return case | {"grid": grid} if grid else case
 
 
 def load_sweep(path: Path | None, overrides: Settings) -> SweepSpec:
@@ -169,7 +186,8 @@ def load_sweep(path: Path | None, overrides: Settings) -> SweepSpec:
             build_config(dict(zip(keys, point, strict=True)))
             for point in itertools.product(*(axes[key] for key in keys))
         ]
-    return SweepSpec(name, configs, rank_by, keep)
+    asked = {"name": name, "rank_by": rank_by, "keep_checkpoints": keep}
+    return SweepSpec(name, configs, rank_by, keep, asked | {"cases": list(map(_plain_case, blocks))})
 
 
 def _within_limit(place: str, blocks: Iterable[Axes]) -> list[Axes]:

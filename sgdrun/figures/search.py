@@ -1,76 +1,122 @@
 """Final results against the settings that a sweep varied."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import NullFormatter
 
-from sgdrun.figures.style import Plot, legend_below, line_style, log_scale, metric_axis, styled
-from sgdrun.store.replicates import Replicates, describe, differing_keys
+from sgdrun.figures.curves import GAP_TITLE
+from sgdrun.figures.style import Legend, Plot, legend_below, line_style, log_scale, metric_axis, styled
+from sgdrun.store.replicates import SYMBOLS, Replicates, describe, differing_keys
 from sgdrun.text import number
 
 MAX_PANELS = 12
+DERIVED = ("alpha", "checkpoint_every", "engine", "decay", "step_every")  # defaults that depend on other keys
+KEY_TITLES = {"alpha": "Step size α", "batch_size": "Batch size B", "gamma": "Penalty γ", "l1": "Penalty l1"}
+
+Groups = Sequence[tuple[str, Sequence[Replicates]]]
 
 
 def grouped_apart_from(settings: Sequence[Replicates], *keys: str) -> dict[str, list[Replicates]]:
     """Settings that differ only in these keys, under a label that says how the groups differ."""
-    others = [key for key in differing_keys([setting.config for setting in settings]) if key not in keys]
+    configs = [{key: value for key, value in s.config.items() if key not in keys} for s in settings]
+    others = [key for key in differing_keys(configs) if not _follows(settings, key, keys)]
     groups = defaultdict(list)
-    for setting in sorted(settings, key=lambda s: (s.config["batch_size"], s.config["alpha"])):
-        groups[describe(setting.config, others or ["algorithm"])].append(setting)
+    for setting in sorted(settings, key=lambda s: (s.config.get("batch_size", 0), s.config.get("alpha", 0))):
+        usual = "algorithm" if "alpha" in setting.config else "optimizer"
+        groups[describe(setting.config, others or [usual])].append(setting)
     return groups
 
 
-def alpha_figure(settings: Sequence[Replicates], metric: str, height: float = 3.4) -> Plot:
-    return alpha_lines(list(grouped_apart_from(settings, "alpha").items()), metric, height)
+def _follows(settings: Sequence[Replicates], key: str, leaders: Sequence[str]) -> bool:
+    """Whether the key is a default that merely moves with the leaders, as `alpha: auto` does with B."""
+    pairs = {
+        (repr([s.config.get(each) for each in leaders]), s.config.get(key))
+        for s in settings
+        if key in DERIVED
+    }
+    return bool(pairs) and len(pairs) == len({leader for leader, _ in pairs})
 
 
-@styled
-def alpha_lines(groups: Sequence[tuple[str, list[Replicates]]], metric: str, height: float = 3.4) -> Plot:
-    """The final metric against alpha, with a line for each labelled group."""
-    figure, settings = Plot(6.4, height), [setting for _, group in groups for setting in group]
-    axes, (title, factor) = figure.subplots(), metric_axis(settings[0], metric)
-    handles, crossed = list[object](), 0
-    for index, (_, group) in enumerate(groups):
-        group.sort(key=lambda setting: setting.config["alpha"])
-        alphas = [setting.config["alpha"] for setting in group]
-        means, spreads = (
-            factor * np.array([of(s, metric) for s in group]) for of in (Replicates.mean, Replicates.spread)
-        )
-        handles += axes.plot(alphas, means, **line_style(index))
+def key_title(key: str) -> str:
+    return KEY_TITLES.get(key, SYMBOLS.get(key, key))
+
+
+def key_axis(axes: Axes, key: str, values: Sequence[float]) -> None:
+    """An x axis for these values of a key: a log axis where they span a wide range, with a place for 0."""
+    axes.set_xlabel(key_title(key))
+    positive = [value for value in values if value > 0]
+    if min(values) < 0 or not positive or (key not in KEY_TITLES and max(positive) < 10 * min(positive)):
+        return
+    low, high = min(positive), max(positive)
+    if min(values) > 0:
+        axes.set_xlim(low / 1.3, high * 1.3)
+        log_scale(axes, "x")
+        return
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    axes.set_xscale("symlog", linthresh=10.0**first, linscale=0.7)
+    axes.set_xlim(-0.2 * 10.0**first, high * 1.3)
+    ticks = [
+        0,
+        *(10.0**power for power in range(first, last + 1, 1 + (last - first) // 6) if 10.0**power <= high),
+    ]
+    axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+
+
+def draw_finals(
+    axes: Axes, groups: Groups, metric: str, key: str = "alpha", optimum: float | None = None
+) -> Legend:
+    """The final metric against a key, with a line for each labelled group. With `optimum`, the gap."""
+    settings = [setting for _, group in groups for setting in group]
+    title, factor = metric_axis(settings[0], metric)
+    handles, crossed, finals = list[object](), 0, list[float]()
+    for index, (_, unsorted) in enumerate(groups):
+        group = sorted(unsorted, key=lambda setting: setting.config[key])
+        places = [setting.config[key] for setting in group]
+        means = factor * np.array([setting.mean(metric) for setting in group]) - (optimum or 0)
+        spreads = factor * np.array([setting.spread(metric) for setting in group])
+        if optimum is not None:
+            means = np.maximum(means, 1e-16 * abs(optimum))
+        finals += means[np.isfinite(means)].tolist()
+        if group:  # a method that was not searched keeps its colour free
+            handles += axes.plot(places, means, **line_style(index))
         if np.isfinite(spreads).any():
-            axes.errorbar(alphas, means, spreads, fmt="none", color=line_style(index)["color"], capsize=2)
-        if diverged := [setting.config["alpha"] for setting in group if setting.diverged]:
-            heights = [1.02 + 0.04 * crossed] * len(
-                diverged
-            )  # a row above the axes for each line that has any
+            axes.errorbar(places, means, spreads, fmt="none", color=line_style(index)["color"], capsize=2)
+        if diverged := [setting.config[key] for setting in group if setting.diverged]:
+            heights = [1.02 + 0.04 * crossed] * len(diverged)  # a row above the axes for each line
             style = line_style(index, marker="x", linestyle="", markersize=6, clip_on=False)
             axes.plot(diverged, heights, transform=axes.get_xaxis_transform(), **style)
             crossed += 1
-    labels = [label for label, _ in groups]
+    labels = [label for label, group in groups if group]
     if crossed:
         handles.append(Line2D([], [], marker="x", linestyle="", color="#555555", markersize=6))
         labels.append("diverged")
-    alphas = [setting.config["alpha"] for setting in settings]
-    axes.set(
-        xlabel="Step size α",
-        ylabel=f"Final {title[0].lower()}{title[1:]}",
-        xlim=(min(alphas) / 1.3, max(alphas) * 1.3),
-    )
-    log_scale(axes, "x")
-    finals = [factor * setting.mean(metric) for setting in settings if setting.finished]
+    key_axis(axes, key, [setting.config[key] for setting in settings])
+    axes.set_ylabel(f"Final {title[0].lower()}{title[1:]}" if optimum is None else f"Final {GAP_TITLE}")
     if finals and max(finals) > 2 * min(finals) > 0:
         axes.set_ylim(min(finals) / 1.1, max(finals) * 1.1)
         log_scale(axes, "y")
     replicated = any(len(setting.finished) > 1 for setting in settings)
-    legend_below(
-        figure, handles, labels, "mean over seeds; bars: ± 1 standard deviation" if replicated else ""
-    )
+    return Legend(handles, labels, "mean over seeds; bars: ± 1 standard deviation" if replicated else "")
+
+
+@styled
+def finals_figure(
+    groups: Groups, metric: str, key: str = "alpha", optimum: float | None = None, height: float = 3.4
+) -> Plot:
+    figure = Plot(6.4, height)
+    legend_below(figure, *draw_finals(figure.subplots(), groups, metric, key, optimum))
     return figure
+
+
+def alpha_figure(settings: Sequence[Replicates], metric: str, height: float = 3.4) -> Plot:
+    return finals_figure(list(grouped_apart_from(settings, "alpha").items()), metric, height=height)
 
 
 @styled
@@ -112,7 +158,5 @@ def heat_map(settings: Sequence[Replicates], metric: str) -> Plot:
         axes.set(xlabel="Step size α", ylabel="Batch size B", title=label)
         axes.grid(False)
     bar = figure.colorbar(image, ax=all_axes, label=f"Final {title[0].lower()}{title[1:]}", extend="max")
-    bar.ax.yaxis.set(
-        major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter()
-    )
+    bar.ax.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     return figure

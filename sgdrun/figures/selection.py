@@ -2,93 +2,107 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from sgdrun.config.look import Look
 from sgdrun.errors import InputError
-from sgdrun.figures.curves import curves_figure
-from sgdrun.figures.lab import ERRORS, lab_figures
-from sgdrun.figures.search import alpha_figure, heat_map
+from sgdrun.figures.kinds import MAX_CURVES, Request, figures_of, sweep_kinds
 from sgdrun.figures.style import Plot
-from sgdrun.figures.weights import weights_figure
-from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.catalog import all_runs, find_runs, sound_runs
+from sgdrun.store.outputs import check_output
 from sgdrun.store.replicates import Replicates, group_by_setting
 from sgdrun.store.run import Run
-from sgdrun.studies.lab import from_store
-from sgdrun.studies.optimum import optimum_value
-from sgdrun.studies.sweep import find_sweep
 
-MAX_CURVES = 8
+if TYPE_CHECKING:
+    from sgdrun.studies.comparison import Comparison
+    from sgdrun.studies.sweep import Sweep
+    from sgdrun.studies.tune import Tuning
+
+FIGURES = "figures"
+
+Figures = Iterator[tuple[str, Plot]]
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Request:
-    kinds: Sequence[str] = ()
-    metrics: Sequence[str] = ()
-    x: str = "epochs"
+class Selection(NamedTuple):
+    folder: Path  # where the figures go by default
+    figures: Figures
+    runs: list[Run]
 
 
-def _has(setting: Replicates, metric: str) -> bool:
-    return metric.partition("_")[0] in setting.runs[0].record.rows
+def _readable(runs: Sequence[Run]) -> list[Run]:
+    sound = {run.dir for run in sound_runs([run.dir for run in runs])}
+    return [run for run in runs if run.dir in sound]
 
 
-def figures_of(
-    settings: Sequence[Replicates], request: Request, rank_by: str = "train_error"
-) -> Iterator[tuple[str, Plot]]:
-    if not settings:
-        raise InputError("none of these runs can be read. Train them again.")
-    if len({setting.runs[0].classifies for setting in settings}) > 1:
-        raise InputError(
-            "these runs mix classification and least squares, whose errors share no axis. Plot them apart."
-        )
-    if unknown := [
-        metric
-        for metric in request.metrics
-        if metric not in METRICS or not any(_has(s, metric) for s in settings)
-    ]:
-        raise InputError(f"these runs have no {unknown[0]}. Choose another metric, or train with such rows.")
-    shown = settings
-    if len(settings) > MAX_CURVES and {"curves", "gap", "weights"} & set(request.kinds or ["curves"]):
-        log.info(
-            "Showing the curves of the best %d of %d settings, by %s.",
-            MAX_CURVES,
-            len(settings),
-            METRICS[rank_by].title,
-        )
-        shown = sorted(settings, key=lambda setting: setting.rank(rank_by))[:MAX_CURVES]
-    by_x = "" if request.x == "epochs" else f"_by_{request.x}"
-    for kind in request.kinds or ["curves"]:
-        if kind == "curves":
-            for metric in request.metrics or ERRORS:
-                if having := [setting for setting in shown if _has(setting, metric)]:
-                    yield metric + by_x, curves_figure(having, metric, request.x)
-        elif kind == "gap":
-            optima = [optimum_value(setting.runs[0]) for setting in shown]
-            yield "gap" + by_x, curves_figure(shown, "train_loss", request.x, optima=optima)
-        elif kind == "weights":
-            for run in (setting.runs[0] for setting in shown):
-                yield "weights" if len(shown) == 1 else f"weights_{run.dir.name}", weights_figure(run)
-        elif kind in ("alpha", "heatmap"):
-            for metric in request.metrics or [rank_by]:
-                yield f"{metric}_{kind}", (alpha_figure if kind == "alpha" else heat_map)(settings, metric)
+def _runs_in(settings: Sequence[Replicates]) -> list[Run]:
+    return [run for setting in settings for run in setting.runs]
+
+
+def check_figure_path(path: Path, runs: Sequence[Run]) -> None:
+    """A figure may lie in a run's folder, but never takes the place of its data."""
+    check_output(path, [place for run in runs for place in run.inputs() if place != run.dir])
+
+
+def look_up(runs_dir: Path, reference: str) -> "Sweep | Comparison | list[Run]":
+    """A study comes before runs of the same name. Plain runs need none of the studies' code."""
+    if (runs_dir / "sweeps").is_dir() or Path(reference, "sweep.json").is_file():
+        from sgdrun.studies.sweep import find_sweep
+
+        if sweep := find_sweep(runs_dir, reference):
+            return sweep
+    if (runs_dir / "comparisons").is_dir() or Path(reference, "search.csv").is_file():
+        from sgdrun.studies.stored_comparison import find_comparison
+
+        if comparison := find_comparison(runs_dir, reference):
+            return comparison
+    return _readable(find_runs(runs_dir, reference))
+
+
+def settings_in(found: Sequence["Sweep | Comparison | Tuning | Sequence[Run]"]) -> list[Replicates]:
+    """Runs that differ only in their seed come together. A comparison's winners keep their names."""
+    named: list[Replicates] = []
+    runs: list[Run] = []
+    for each in found:
+        if isinstance(each, Sequence):
+            runs += each
         else:
-            raise InputError(
-                f"unknown kind of figure '{kind}'. Choose from: curves, gap, weights, alpha, heatmap."
-            )
+            named += [setting for setting in each.settings if setting.label]
+            runs += _runs_in([setting for setting in each.settings if not setting.label])
+    return named + group_by_setting(runs)
 
 
-def sweep_kinds(settings: Sequence[Replicates]) -> list[str]:
-    varied = {
-        key for key in ("alpha", "batch_size") if len({setting.config[key] for setting in settings}) > 1
-    }
-    return ["curves", *["alpha"] * ("alpha" in varied), *["heatmap"] * (len(varied) == 2)]
+def as_compared(comparison: "Comparison", request: Request) -> Request:
+    """The request, with the comparison's own choices where it makes none."""
+    is_usual = not request.kinds and not request.metrics
+    look = Look(**comparison.look.settings() | request.look.settings()) if is_usual else request.look
+    metrics = request.metrics or ([comparison.yardstick.metric] if set(request.kinds) <= {"curves"} else [])
+    request = replace(request, metrics=metrics, x=request.x or comparison.x, look=look)
+    optimum = comparison.yardstick.optimum
+    return request if optimum is None else replace(request, optimum=lambda run: optimum)
 
 
-def _unnamed(runs_dir: Path, request: Request) -> Iterator[tuple[str, Plot]]:
+def figures_of_comparison(comparison: "Comparison", request: Request) -> Figures:
+    from sgdrun.figures.comparison import comparison_figures
+
+    is_usual, request = not request.kinds and not request.metrics, as_compared(comparison, request)
+    if not is_usual:
+        yield from figures_of(comparison.settings, request, comparison.yardstick.column)
+        return
+    look = request.look
+    for name, figure in comparison_figures(comparison, request.along, request.labels, look.size):
+        yield name, figure.finish(look)
+        look = Look(look.size)  # the title and the labels are those of the first
+
+
+def _unnamed(runs_dir: Path, request: Request) -> Selection:
     """The lab report's figures or, without any standard run, the latest runs on one dataset."""
+    from sgdrun.figures.lab import lab_figures
+    from sgdrun.studies.lab import from_store
+
     runs = all_runs(runs_dir)
     if not runs:
         raise InputError(
@@ -98,40 +112,30 @@ def _unnamed(runs_dir: Path, request: Request) -> Iterator[tuple[str, Plot]]:
     chosen = list(lab.standard.values())
     if not chosen:
         latest = [run for run in runs if run.record.data_fingerprint == runs[-1].record.data_fingerprint]
-        chosen = _readable(
-            [run for setting in group_by_setting(latest)[-MAX_CURVES:] for run in setting.runs]
-        )
+        chosen = _readable(_runs_in(group_by_setting(latest)[-MAX_CURVES:]))
     if len(chosen) < len(runs) and not lab.searches:
         log.info(
             "Drawing %s. To draw others, name them: sgdrun plot RUN...",
             ", ".join(dict.fromkeys(run.record.name for run in chosen)),
         )
-    return (
-        lab_figures(lab)
-        if lab.standard and request == Request()
-        else figures_of(group_by_setting(chosen), request)
-    )
+    if lab.standard and request == Request():
+        return Selection(runs_dir / FIGURES, lab_figures(lab), chosen)
+    return Selection(runs_dir / FIGURES, figures_of(group_by_setting(chosen), request), chosen)
 
 
-def _readable(runs: Sequence[Run]) -> list[Run]:
-    sound = {run.dir for run in sound_runs([run.dir for run in runs])}
-    return [run for run in runs if run.dir in sound]
-
-
-def select(
-    runs_dir: Path, references: Sequence[str], request: Request
-) -> tuple[Path, Iterator[tuple[str, Plot]]]:
-    """The default folder, and the figures with their names."""
-    folder, runs = runs_dir / "figures", []
+def select(runs_dir: Path, references: Sequence[str], request: Request) -> Selection:
     if not references:
-        return folder, _unnamed(runs_dir, request)
-    for reference in references:
-        if (sweep := find_sweep(runs_dir, reference)) and len(references) == 1:
-            request = Request(request.kinds or sweep_kinds(sweep.settings), request.metrics, request.x)
-            return folder / sweep.dir.name, figures_of(sweep.settings, request, sweep.rank_by)
-        runs += (
-            [run for setting in sweep.settings for run in setting.runs]
-            if sweep
-            else find_runs(runs_dir, reference)
-        )
-    return folder, figures_of(group_by_setting(_readable(runs)), request)
+        return _unnamed(runs_dir, request)
+    found = [look_up(runs_dir, reference) for reference in references]
+    settings, study = settings_in(found), found[0]
+    if len(found) > 1 or isinstance(study, list):
+        return Selection(runs_dir / FIGURES, figures_of(settings, request), _runs_in(settings))
+
+    from sgdrun.studies.comparison import Comparison
+
+    if isinstance(study, Comparison):
+        figures = figures_of_comparison(study, request)
+    else:
+        request = replace(request, kinds=request.kinds or sweep_kinds(settings))
+        figures = figures_of(settings, request, study.rank_by)
+    return Selection(runs_dir / FIGURES / study.dir.name, figures, _runs_in(settings))

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from sgdrun.config.schema import KEYS, PATH_KEYS
+from sgdrun.config.schema import KEYS, ONLY_AT_THE_END, PATH_KEYS
 from sgdrun.data.rows import Array
+from sgdrun.digits import with_margins
 from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.run import Run
-from sgdrun.text import metric_text
 
 MAIN_KEYS = (
     "data",
@@ -25,6 +25,7 @@ MAIN_KEYS = (
     "alpha",
     "batch_size",
     "gamma",
+    "l1",
     "epochs",
     "seed",
     "dtype",
@@ -38,9 +39,19 @@ ALGORITHM_TITLES = {
 SYMBOLS = {"alpha": "α", "batch_size": "B", "gamma": "γ", "beta": "β", "beta2": "β₂", "epsilon": "ε"}
 
 
+def final_value(run: Run, metric: str) -> float | None:
+    return getattr(run, metric) if hasattr(run, metric) else float(run.curve[metric][-1])
+
+
+def column_of(run: Run, column: str) -> Array:
+    """Runs of format 1 made one pass in each epoch, and have no column for passes."""
+    return run.curve.get(column, run.curve["epoch"]) if column == "passes" else run.curve[column]
+
+
 @dataclass(frozen=True)
 class Replicates:
     runs: list[Run]
+    label: str | None = None  # a name that stands in place of the settings
 
     @property
     def config(self) -> dict[str, Any]:
@@ -48,16 +59,31 @@ class Replicates:
 
     @property
     def finished(self) -> list[Run]:
-        return [run for run in self.runs if run.status == "finished"]
+        """The runs that have a model and final results, converged or not."""
+        return [run for run in self.runs if run.status != "diverged"]
 
     @property
     def diverged(self) -> int:
         return len(self.runs) - len(self.finished)
 
+    @property
+    def unconverged(self) -> int:
+        return sum(run.status != "finished" for run in self.finished)
+
+    @property
+    def remark(self) -> str:
+        """Such as '2 diverged'; empty if all went well."""
+        counts = Counter(run.status for run in self.runs if run.status != "finished")
+        return ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
+
+    def has(self, metric: str) -> bool:
+        curve = self.runs[0].curve
+        return metric in curve and not np.isnan(curve[metric]).all()
+
     def values(self, metric: str, epoch: float | None = None) -> list[float]:
         """Each finished run's metric at the end, or at its last checkpoint up to `epoch`."""
         if epoch is None:
-            return [value for run in self.finished if (value := getattr(run, metric)) is not None]
+            return [value for run in self.finished if (value := final_value(run, metric)) is not None]
         values = [float(run.curve[metric][run.curve["epoch"] <= epoch][-1]) for run in self.finished]
         return [value for value in values if value == value]
 
@@ -79,15 +105,16 @@ class Replicates:
 
     def summary(self, metric: str, epoch: float | None = None) -> str:
         mean, spread = self.mean(metric, epoch), self.spread(metric, epoch)
-        if spread != spread:
-            return metric_text(mean, self.is_share(metric))
-        plus_minus = f"{100 * spread:.2f}" if self.is_share(metric) else f"{spread:.2g}"
-        return f"{metric_text(mean, self.is_share(metric))} ± {plus_minus}"
+        return with_margins([mean], [spread], self.is_share(metric))[0]
 
     def curves(self, column: str) -> Array:
-        """(runs, checkpoints), of the finished runs or, if there are none, as far as all the others came."""
-        curves = [run.curve[column] for run in self.finished or self.runs]
-        return np.array([curve[: min(map(len, curves))] for curve in curves])
+        """(runs, checkpoints), of the finished runs or, if there are none, as far as all the others came.
+
+        A run that converged before the others keeps its last value.
+        """
+        curves = [column_of(run, column) for run in self.finished or self.runs]
+        length = (max if self.finished else min)(map(len, curves))
+        return np.array([curve[np.minimum(np.arange(length), len(curve) - 1)] for curve in curves])
 
 
 def setting_of(run: Run) -> str:
@@ -109,11 +136,15 @@ def differing_keys(configs: Sequence[Mapping[str, Any]]) -> list[str]:
     """The keys that tell these configs apart. A lesser key counts only where it tells more apart."""
     keys: list[str] = []
     kinds = [0] * len(configs)
-    for key in (*MAIN_KEYS, *(key for key in KEYS if key not in (*MAIN_KEYS, "name"))):
+    of_plugins = sorted({key for config in configs for key in config} - set(KEYS))
+    for key in dict.fromkeys((*MAIN_KEYS, *of_plugins, *KEYS)):
+        if key == "name":
+            continue
         values = [repr(config.get(key)) for config in configs]
+        is_main = key in MAIN_KEYS or key in of_plugins
         numbers: dict[tuple[int, str], int] = {}
         finer = [numbers.setdefault(pair, len(numbers)) for pair in zip(kinds, values, strict=True)]
-        if len(numbers) > len(set(kinds)) or (key in MAIN_KEYS and len(set(values)) > 1):
+        if len(numbers) > len(set(kinds)) or (is_main and len(set(values)) > 1):
             keys, kinds = [*keys, key], finer
     return keys
 
@@ -125,31 +156,34 @@ def value_text(key: str, value: Any) -> str:
         return ",".join(map(str, value))
     if isinstance(value, float):
         return f"{value:.10g}"
-    return (
-        Path(value).name
-        if key in PATH_KEYS
-        else str(value).lower()
-        if isinstance(value, bool)
-        else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    if key == "checkpoint_every" and value == ONLY_AT_THE_END:
+        return "end"
+    return Path(value).name if key in PATH_KEYS else str(value)
 
 
 def describe(config: Mapping[str, Any], keys: Sequence[str]) -> str:
     """Such as 'Alg. 4: minibatch, sequential, α = 0.05, B = 60'."""
     words = []
     for key in keys:
-        text = value_text(key, config.get(key))
+        if key not in config:
+            continue
+        text = value_text(key, config[key])
         if key in ("data", "algorithm", "optimizer", "schedule", "model", "dtype"):
             words.append(ALGORITHM_TITLES.get(text, text) if key == "algorithm" else text)
-        elif key in config:
+        else:
             words.append(f"{SYMBOLS.get(key, key)} = {text}")
     return ", ".join(words)
 
 
 def labels_for(settings: Sequence[Replicates]) -> list[str]:
     """A label for each setting that says how it differs from the others."""
-    keys = differing_keys([setting.config for setting in settings]) or ["algorithm", "alpha", "batch_size"]
-    labels = [describe(setting.config, keys) or "default" for setting in settings]
+    keys = differing_keys([setting.config for setting in settings])
+    if not keys:
+        has_step = "alpha" in settings[0].config
+        keys = ["algorithm", "alpha", "batch_size"] if has_step else ["optimizer", "gamma"]
+    labels = [setting.label or describe(setting.config, keys) or "default" for setting in settings]
     return [
         f"{label} ({setting.runs[0].dir.name})" if labels.count(label) > 1 else label
         for label, setting in zip(labels, settings, strict=True)

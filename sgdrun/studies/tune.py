@@ -1,208 +1,142 @@
-"""Searching settings with Optuna.
+"""Tuning: the best setting of one config, within a budget of trials.
 
-The search is replayed from its start each time. It is seeded, finished trials come from the run store, and
-stopped ones from a small log, so it passes at once over what is done and goes on as if never interrupted.
+The search draws nothing at random and its trials are stored runs. So it passes at once over what is done, and
+goes on as if never interrupted.
 """
 
+import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sgdrun.config import Config
-from sgdrun.config.settings import canonical_key
+from sgdrun.config.tuning import TuningSpec
+from sgdrun.data.load import Arrays
+from sgdrun.digits import with_margins
 from sgdrun.errors import InputError, StudyFailed
-from sgdrun.files import digest, read_json, write_file, write_json
+from sgdrun.files import digest, write_file
+from sgdrun.objectives.metrics import METRICS
 from sgdrun.progress import progress_bar
-from sgdrun.runner import produce
-from sgdrun.runner.execute import Progress
-from sgdrun.runner.job import Job, JobMaker
 from sgdrun.runner.pool import Pool
-from sgdrun.store.record import CURVE, folder_name
-from sgdrun.store.run import Run, read_columns
-from sgdrun.text import records_csv
-from sgdrun.training.resolve import check_methods
-from sgdrun.training.trainer import checkpoint_count
+from sgdrun.store.places import portable_yaml
+from sgdrun.store.record import folder_name
+from sgdrun.store.replicates import Replicates, describe, final_value, value_text
+from sgdrun.store.run import Run
+from sgdrun.studies.folder import write_asked, write_curves, write_table
+from sgdrun.studies.lattice import Values
+from sgdrun.studies.search import Runner, Search, axes_for, carry_out, centred, final_merit
+from sgdrun.studies.table import Table
+from sgdrun.text import counted, records_csv
 
-TUNABLE = ("alpha", "batch_size", "gamma", "beta", "decay")
 VALIDATION_FRACTION = 0.2
-MILESTONES = (0.25, 0.5)  # the shares of a run at which it may be stopped
+FACTOR = 2**0.125
+SHOWN = 10
 
-Range = tuple[float, float]
+log = logging.getLogger(__name__)
 
 
 class Trial(NamedTuple):
     number: int
     settings: dict[str, float]
-    status: str  # finished, diverged or stopped
-    value: float | None
-    run: str | None
+    run: Run
 
 
 @dataclass(frozen=True)
 class Tuning:
     dir: Path
-    is_share: bool  # whether the values are shares of rows
-    trials: list[Trial]
-    best: Trial
-    winner: str  # a config, as YAML
+    rank_by: str
+    trials: list[Trial]  # the best first. Only its run has a whole curve
+    winner: Config
+
+    @property
+    def settings(self) -> list[Replicates]:
+        return [Replicates([trial.run]) for trial in self.trials]
+
+    def value(self, trial: Trial) -> float | None:
+        return final_value(trial.run, self.rank_by)
+
+    def summary(self) -> list[dict[str, Any]]:
+        """The rows of `trials.csv`, in the order of the trials."""
+        return [
+            {"trial": trial.number, **trial.settings, "status": trial.run.status}
+            | {self.rank_by: self.value(trial), "run": trial.run.dir.name}
+            for trial in sorted(self.trials, key=lambda trial: trial.number)
+        ]
+
+    def table(self) -> Table:
+        best, metric = self.trials[0], METRICS[self.rank_by]
+        finished = [trial for trial in self.trials if trial.run.status != "diverged"]
+        shown = finished[:SHOWN]
+        columns = {"trial": [str(trial.number) for trial in shown]}
+        columns |= {key: [value_text(key, trial.settings[key]) for trial in shown] for key in best.settings}
+        values = [self.value(trial) or 0.0 for trial in shown]
+        is_share = metric.is_share(best.run.classifies)
+        columns[metric.name] = with_margins(values, [math.nan] * len(shown), is_share)
+        if any(trial.run.status != "finished" for trial in shown):
+            columns["status"] = [trial.run.status for trial in shown]
+        count = len(self.trials)
+        notes = [
+            f"{counted(count, 'trial')}: {len(finished)} finished, {count - len(finished)} diverged.",
+            f"Best by {metric.title}: {describe(best.settings, list(best.settings))}.",
+        ]
+        return Table.of(columns, notes)
 
 
-def _default_range(key: str, job: Job) -> Range:
-    config, n = job.config, len(job.problem.examples)
-    alpha, decay = float(config.alpha or 0), config.decay or 1 / job.problem.updates_per_epoch
-    return {
-        "alpha": (alpha / 30, alpha * 100),
-        "batch_size": (min(8, n), min(1024, n)),
-        "gamma": (1e-7, 1e-1),
-        "beta": (0.5, 0.99),
-        "decay": (0.01, 1.0) if config.schedule == "step" else (decay / 100, decay * 100),
-    }[key]
+class _Tuner(Search):
+    """Tries the config itself first, spends what the descent leaves of the budget, and takes the best of all."""
+
+    own: Values = ()
+
+    def rounds(self) -> Iterator[list[Values]]:
+        if self.own and self.own != tuple(axis.start for axis in self.axes):
+            yield [self.own]
+        yield from self.lattice.fill((yield from self.lattice.descend()))
+
+    @property
+    def best(self) -> Values:
+        return min(self.tried, key=self.lattice.standing)
 
 
-def search_space(words: Sequence[str], job: Job) -> dict[str, Range]:
-    """Alpha, and each `KEY` or `KEY=LOW:HIGH` in the words."""
-    space = {"alpha": _default_range("alpha", job)}
-    for word in (part for given in words for part in given.split(",")):
-        name, _, ends = word.partition("=")
-        key = canonical_key(name, f"--search {word}", TUNABLE)
-        try:
-            low, high = map(float, ends.split(":")) if ends else _default_range(key, job)
-        except ValueError:
-            low = high = math.nan
-        if not (1 if key == "batch_size" else 1e-30) <= low <= high < (1 if key == "beta" else 1e15):
-            raise InputError(
-                f"--search {word}: write {key}=LOW:HIGH with 0 < LOW ≤ HIGH, within the range of {key}."
-            )
-        if key == "batch_size" and job.config.algorithm.startswith("sgd"):
-            raise InputError(
-                f"--search {word}: algorithm {job.config.algorithm} has no batch size. Choose a minibatch"
-                " algorithm."
-            )
-        check_methods(job.config.replace(**{key: high}, places={key: f"--search {word}"}))
-        space[key] = (low, high)
-    return space
-
-
-def _suggest(trial: Any, key: str, low: float, high: float) -> float:
-    if key == "batch_size":
-        return trial.suggest_int(key, int(low), int(high), log=True)
-    if key == "beta":  # what matters is the length of its memory, 1 / (1 − beta)
-        return round(1 - trial.suggest_float(key, 1 - high, 1 - low, log=True), 6)
-    return float(f"{trial.suggest_float(key, low, high, log=True):.3g}")
-
-
-class _TrialRunner:
-    def __init__(self, pool: Pool, folder: Path, criterion: str) -> None:
-        self.pool, self.criterion, self.log = pool, criterion, folder / "stopped.json"
-        self.stopped: dict[str, list[float]] = (
-            {} if pool.force else read_json(self.log, dict[str, list[float]]) or {}
-        )
-
-    def run(
-        self, job: Job, is_hopeless: Callable[[int, float], bool], show: Callable[[float], None]
-    ) -> Run | None:
-        """The trial's run, or None if it is stopped. That depends on its curve alone, not on what is stored."""
-        rows = [round(share * (checkpoint_count(job.problem) - 1)) for share in MILESTONES]
-        seen: list[float] = []
-
-        def judge(values: Sequence[float]) -> None:
-            for value in values[len(seen) :]:
-                seen.append(value)
-                if is_hopeless(len(seen), value):
-                    self.stopped[job.id] = seen
-                    write_json(self.log, self.stopped)
-                    raise produce.Abandoned
-
-        def milestones(curve: Any) -> list[float]:
-            return [float(curve[self.criterion][row]) for row in rows if row < len(curve[self.criterion])]
-
-        def observe(progress: Progress) -> None:
-            show(progress.fraction)
-            if len(seen) < len(rows) and progress.rows > rows[len(seen)]:
-                judge(milestones(read_columns(self.pool.runs_dir / produce.WORK / job.id / CURVE)))
-
-        try:
-            judge(self.stopped.get(job.id, []))
-            run = produce.obtain(job, self.pool.runs_dir, self.pool.force, self.pool.cores, observe)
-            judge(milestones(run.curve))
-        except produce.Abandoned:
-            return None
-        return run
-
-
-def _new_study(seed: int) -> Any:
-    try:
-        import optuna
-    except ImportError:
-        raise InputError("tune needs Optuna. Install sgdrun with its 'tune' extra.") from None
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=8)
-    return optuna.create_study(
-        sampler=sampler, pruner=optuna.pruners.PercentilePruner(75.0, n_startup_trials=4)
-    )
-
-
-def run_tuning(config: Config, words: Sequence[str], budget: int, criterion: str, pool: Pool) -> Tuning:
-    study, make = _new_study(config.seed), JobMaker(keep_checkpoints=False)
-    from optuna.trial import TrialState
-
-    validates = criterion == "validation_error" and not config.validation_fraction
-    base = config.replace(validation_fraction=VALIDATION_FRACTION) if validates else config
-    first = make(base)
-    space = search_space(words, first)
-    if "gamma" in space and criterion != "validation_error":
+def run_tuning(spec: TuningSpec, pool: Pool, arrays: Arrays | None = None) -> Tuning:
+    config, criterion, runner = spec.config, spec.criterion, Runner(pool, arrays)
+    if any(each.key == "batch_size" for each in spec.searched):
+        config = config.replace(checkpoint_every=None)  # a number of updates that suits one batch size only
+    lacks_rows = criterion == "validation_error" and not config.validation_fraction
+    base = config.replace(validation_fraction=VALIDATION_FRACTION) if lacks_rows else config
+    first = runner.first_job(base, spec.searched)
+    axes = [centred(axis) for axis in axes_for(spec.searched, first, criterion, FACTOR)]
+    if not axes:
         raise InputError(
-            "--search gamma: on the training rows the smallest gamma always wins. Select by validation_error."
+            f"optimizer '{first.config.optimizer}' takes no alpha. Name a key to search, such as --search gamma."
         )
-    derived = {"checkpoint_every": None} if "batch_size" in space else {}
-    folder = pool.runs_dir / "tuning" / folder_name(first.name, digest(first.id, space, criterion)[:8])
-    trial_runner, trials = _TrialRunner(pool, folder, criterion), []
-    own = {
-        key: 1 - getattr(first.config, key) if key == "beta" else getattr(first.config, key) for key in space
-    }
-    study.enqueue_trial(
-        {key: own[key] for key, (low, high) in space.items() if low <= getattr(first.config, key) <= high}
-    )
+    search = _Tuner(base, axes, FACTOR, final_merit(criterion))
+    if not any(each.bounds for each in spec.searched):
+        search.own = tuple(first.config.get(axis.key) or 0 for axis in axes)
+    with progress_bar("tuning", spec.trials + 1):
+        whole = carry_out([search], runner, [config.seed], spec.trials)[search]
+    if whole.diverged:
+        raise StudyFailed("every trial diverged. Start from a far smaller alpha, or allow more --trials.")
+    for key in search.at_edge() if spec.trials > 1 else ():
+        log.warning(
+            "The best %s lies at the edge of those tried. Widen its bounds, or allow more trials.", key
+        )
 
-    with progress_bar("tuning", budget) as show:
-        for number in range(budget):
-            trial = study.ask()
-            settings = {key: _suggest(trial, key, *ends) for key, ends in space.items()}
-
-            def is_hopeless(milestone: int, value: float, trial: Any = trial) -> bool:
-                trial.report(value, milestone)
-                return bool(trial.should_prune())
-
-            run = trial_runner.run(
-                make(base.replace(**settings, **derived)), is_hopeless, partial(show, number)
-            )
-            value = getattr(run, criterion, None)
-            (
-                study.tell(trial, state=TrialState.PRUNED)
-                if run is None
-                else study.tell(trial, math.inf if value is None else value)
-            )
-            trials.append(
-                Trial(
-                    number, settings, run.status if run else "stopped", value, run.dir.name if run else None
-                )
-            )
-            show(number, 1)
-
-    records = [
-        {"trial": t.number, **t.settings, "status": t.status, criterion: t.value, "run": t.run}
-        for t in trials
+    search.tried[search.best] = whole
+    numbers = {values: number for number, values in enumerate(search.tried)}
+    trials = [
+        Trial(numbers[values], search.settings(values), search.tried[values].runs[0])
+        for values in sorted(search.tried, key=search.lattice.standing)
     ]
-    write_file(folder / "trials.csv", records_csv(records))
-    finished = [trial for trial in trials if trial.status == "finished"]
-    if not finished:
-        raise StudyFailed(
-            "every trial diverged. Search lower, as with --search alpha=1e-8:1e-3, or allow more --trials."
-        )
-    best = min(finished, key=lambda trial: trial.value or 0)
-    winner = config.replace(name=f"{first.name}-tuned", **best.settings, **derived)
-    is_share = criterion != "train_loss" and first.problem.loss.classifies
-    return Tuning(folder, is_share, trials, best, winner.as_yaml())
+    id = digest(first.id, [each.word for each in spec.searched], criterion)[:8]
+    folder = pool.runs_dir / "tuning" / folder_name(first.name, id)
+    tuning = Tuning(
+        folder, criterion, trials, config.replace(name=f"{first.name}-tuned", **trials[0].settings)
+    )
+    write_asked(folder, "tune", {"name": first.name} | spec.asked)
+    write_file(folder / "trials.csv", records_csv(tuning.summary()))
+    write_table(folder, tuning.table())
+    write_curves(folder, [({"trial": trial.number, **trial.settings}, trial.run) for trial in trials])
+    write_file(folder / "best.yaml", portable_yaml(tuning.winner, folder))
+    return tuning

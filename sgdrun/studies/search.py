@@ -1,0 +1,194 @@
+"""Training the settings that a search asks for. `tune` and `compare` share this."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from sgdrun.config import Config
+from sgdrun.config.schema import ONLY_AT_THE_END, SINGLE_EXAMPLE_ALGORITHMS
+from sgdrun.config.search import Searched
+from sgdrun.data.load import Arrays
+from sgdrun.errors import InputError, StudyFailed
+from sgdrun.objectives.metrics import METRICS
+from sgdrun.runner.job import Job, JobMaker
+from sgdrun.runner.pool import Pool
+from sgdrun.store.comparable import objective_keys
+from sgdrun.store.replicates import Replicates
+from sgdrun.studies.lattice import Axis, Lattice, Score, Values
+
+ANY_VALUE = (1e-30, 1e30)
+LIMITS = {"beta": (0.0, 0.9999), "beta2": (0.0, 0.999999), "gamma": (1e-12, 1e6), "l1": (1e-12, 1e6)}
+MEMORIES = ("beta", "beta2")  # what matters is the length of the memory, 1 / (1 − beta)
+PENALTIES = ("gamma", "l1", "weight_decay")  # they matter over many decades, so their lattice is wider
+START_IN_PLACE_OF_ZERO = 1e-4
+
+Merit = Callable[[Replicates], tuple[float, ...]]
+
+
+class Runner:
+    """Turns settings into runs."""
+
+    def __init__(self, pool: Pool, arrays: Arrays | None) -> None:
+        self.pool, self.make = pool, JobMaker(arrays, keep_checkpoints=False)
+
+    def first_job(self, config: Config, searched: Sequence[Searched]) -> Job:
+        """The config as it stands, with its defaults settled."""
+        return self.make(config)
+
+    def run(self, configs: Sequence[Config], seeds: Sequence[int], title: str = "") -> list[Replicates]:
+        jobs = [[self.make(config.replace(seed=seed)) for seed in seeds] for config in configs]
+        outcomes = self.pool.run([job for group in jobs for job in group], title)
+        if self.pool.failures:
+            raise StudyFailed(
+                "some runs failed, so no choice would be fair. Mend the cause and run it again."
+            )
+        runs = {outcome.job.id: outcome.run for outcome in outcomes if outcome.run}
+        return [Replicates([runs[job.id] for job in group]) for group in jobs]
+
+
+def _limits(key: str, job: Job) -> tuple[float, float]:
+    if key == "batch_size":
+        return 1, len(job.problem.examples)
+    if key in ("warmup", "step_every"):
+        return 1, max(1, job.problem.total_updates)
+    if key == "decay" and job.config.schedule == "step":
+        return 1e-6, 1.0
+    return LIMITS.get(key, ANY_VALUE)
+
+
+def _axis(searched: Searched, job: Job, metric: str, factor: float) -> Axis:
+    key, config, place = searched.key, job.config, searched.place
+    own = config.get(key)
+    if own is None and key in ("gamma", "l1"):
+        own = 0.0
+    if own is None:
+        raise InputError(
+            f"{place}: {key} does not apply to optimizer '{config.optimizer}' with schedule"
+            f" '{config.schedule}' and model '{config.model}'. Search another key."
+        )
+    if isinstance(own, bool) or not isinstance(own, int | float) or own < 0:
+        raise InputError(f"{place}: only a positive number can be searched, and {key} is {own}. Use sweep.")
+    if key == "batch_size" and config.algorithm in SINGLE_EXAMPLE_ALGORITHMS:
+        raise InputError(
+            f"{place}: algorithm {config.algorithm} has no batch size. Choose a minibatch algorithm."
+        )
+    of_objective = key in objective_keys(config.settings())
+    if of_objective and metric != "validation_error":
+        raise InputError(
+            f"{place}: {key} changes the objective, and on the training rows the smallest {key} always wins."
+            " Select by validation_error."
+        )
+    whole, memory = isinstance(own, int), key in MEMORIES
+    lowest, highest = _limits(key, job)
+    low, high = searched.bounds or (max(lowest, 1) if whole else lowest, highest)
+    if key == "batch_size":
+        low, high = min(low, highest), min(high, highest)
+    start = min(max(own if own or memory else START_IN_PLACE_OF_ZERO, low), high)
+    spacing = factor**2 if key in PENALTIES else factor
+    return Axis(key, start, low, high, spacing, whole=whole, memory=memory, of_objective=of_objective)
+
+
+def axes_for(searched: Sequence[Searched], job: Job, metric: str, factor: float) -> list[Axis]:
+    """Alpha, unless it was asked for by name, is left out where the optimizer takes none."""
+    wanted = [each for each in searched if each.place or job.config.alpha is not None]
+    return [_axis(each, job, metric, factor) for each in wanted]
+
+
+def centred(axis: Axis) -> Axis:
+    """The axis with its start among its places."""
+    return replace(axis, origin=axis.size(axis.start))
+
+
+class Search:
+    """One config's search: what it has tried, and what it wants to try next."""
+
+    def __init__(
+        self, config: Config, axes: Sequence[Axis], factor: float, merit: Merit, reads_curves: bool = False
+    ) -> None:
+        self.config, self.axes, self.merit, self.reads_curves = config, axes, merit, reads_curves
+        self.lattice = Lattice(axes, factor, self._score)
+        self.tried: dict[Values, Replicates] = {}
+        self._found: Values = ()
+        self._scores: dict[Values, Score] = {}
+
+    def settings(self, values: Values) -> dict[str, float]:
+        return {axis.key: value for axis, value in zip(self.axes, values, strict=True)}
+
+    def config_at(self, values: Values) -> Config:
+        return self.config.replace(**self.settings(values))
+
+    def trial_config(self, values: Values) -> Config:
+        """Evaluating checkpoints takes longer than training, so a trial has none that is not read."""
+        config = self.config_at(values)
+        if self.reads_curves or not isinstance(config.epochs, int):
+            return config
+        return config.replace(checkpoint_every=ONLY_AT_THE_END)
+
+    def record(self, values: Values, setting: Replicates) -> None:
+        self.tried[values] = setting
+        diverged, loss = setting.rank("train_loss")
+        self._scores[values] = Score(diverged, self.merit(setting), loss)
+
+    def _score(self, values: Values) -> Score:
+        return self._scores[values]
+
+    def rounds(self) -> Iterator[list[Values]]:
+        """The settings to try, a few at a time. At the end, `best` is known."""
+        self._found = self.lattice.values((yield from self.lattice.descend()))
+
+    @property
+    def best(self) -> Values:
+        """Where the descent ended. A setting that the first walk only passed depends on the start."""
+        return self._found
+
+    def at_edge(self) -> list[str]:
+        """The keys whose best value has nothing tried beyond it, though the key allows more."""
+        keys = []
+        for index, (axis, best) in enumerate(zip(self.axes, self.best, strict=True)):
+            tried = [values[index] for values in self.tried]
+            is_natural_end = best == 0 or (axis.whole and best == 1)
+            if axis.low < axis.high and best in (min(tried), max(tried)) and not is_natural_end:
+                keys.append(axis.key)
+        return keys
+
+
+def final_merit(metric: str) -> Merit:
+    name = metric if metric in METRICS else "train_loss"  # the gap is least where the loss is
+    return lambda setting: (setting.rank(name)[1],)
+
+
+def _advance(searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float) -> None:
+    """Carry the searches to their ends side by side, so that their runs share the cores."""
+    active = {search: search.rounds() for search in searches}
+    while active:
+        wanted: list[tuple[Search, Values]] = []
+        for search, rounds in list(active.items()):
+            new: list[Values] = []
+            while not new and (asked := next(rounds, None)) is not None:
+                new = [values for values in dict.fromkeys(asked) if values not in search.tried]
+            room = budget - len(search.tried)
+            if not new or len(new) > room:
+                del active[search]
+            wanted += [(search, values) for values in new[: int(min(room, len(new)))]]
+        configs = [search.trial_config(values) for search, values in wanted]
+        for (search, values), setting in zip(wanted, runner.run(configs, seeds), strict=True):
+            search.record(values, setting)
+
+
+def carry_out(
+    searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float = math.inf
+) -> dict[Search, Replicates]:
+    """Search, and return each winner's run on the first seed, with its whole curve.
+
+    A run can blow up and come back, which its end does not show. Such a winner counts as diverged.
+    """
+    confirmed: dict[Search, Replicates] = {}
+    while waiting := [search for search in searches if search not in confirmed]:
+        _advance(waiting, runner, seeds, budget)
+        wholes = runner.run([search.config_at(search.best) for search in waiting], seeds[:1])
+        for search, whole in zip(waiting, wholes, strict=True):
+            if whole.diverged and search.tried[search.best].finished:
+                search.record(search.best, whole)
+            else:
+                confirmed[search] = whole
+    return confirmed
