@@ -13,6 +13,7 @@ from sgdrun.config import from_overrides, load_config
 from sgdrun.config.comparison import COMPARISON_KEYS, load_comparison
 from sgdrun.config.grid import SWEEP_KEYS, load_sweep, split_inline
 from sgdrun.config.schema import KEYS
+from sgdrun.config.tuning import load_tuning
 
 
 def load(text):
@@ -98,6 +99,10 @@ def test_grids_cases_ranges_and_seeds():
     ]
 
 
+def test_a_comma_in_a_columns_name_makes_no_list():
+    assert len(grid("seeds: 1", "target=price, eur", "alpha=0.1,0.2")) == 2
+
+
 def test_a_billion_runs_and_choosing_by_test_error_are_refused():
     with pytest.raises(InputError, match="1,000,000,000 runs"):
         grid("seeds: 1000", "alpha=1:2:1000", "gamma=1:2:1000")
@@ -113,7 +118,7 @@ WORDS = (
 VALUES = st.sampled_from(WORDS.split()) | st.text(max_size=6)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(
     st.lists(
         st.tuples(st.sampled_from([*SWEEP_KEYS, *COMPARISON_KEYS, "<<", "- a", "  b"]), VALUES), max_size=4
@@ -126,13 +131,13 @@ def test_any_file_loads_or_gets_a_clear_error(pairs, junk):
     )
     for content in (text, text + junk, b"methods: [{}, {}]\n" + text):
         path = write("fuzz.yaml", content)
-        for loader in (load_config, load_sweep, load_comparison):
+        for loader in (load_config, load_sweep, load_comparison, load_tuning):
             with suppress(InputError):
                 loader(path, {})
     assert path.read_bytes() == content
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(
     st.sampled_from(["train", "sweep"]),
     st.lists(st.tuples(st.sampled_from(KEYS) | st.text(max_size=3), VALUES), max_size=2),

@@ -6,14 +6,17 @@ import re
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 FONT = "DejaVu Sans"
 LONGEST_TEXT = 300
 MEASURING_POINTS = 100
 WIDEST_LETTER = 1.2  # times the font's size
 HINTING = 1.04  # by so much a drawn line may be longer than its outlines
+NARROWEST_LINE = 0.6  # inches
 DECORATIONS = 0.6  # the inches that ticks and labels take beside or below the axes
 
 log = logging.getLogger(__name__)
@@ -86,12 +89,29 @@ def wrapped(text: str, inches: float, points: float) -> str:
     return "\n".join(lines)
 
 
-def fit_labels(axes: Axes, width: float, height: float) -> None:
-    """Wrap the labels and the title to the share that these axes have of so many inches."""
-    everything = [each.get_position(original=True) for each in axes.figure.axes]
-    own = axes.get_position(original=True)
-    across = own.width / (max(box.x1 for box in everything) - min(box.x0 for box in everything))
-    upward = own.height / (max(box.y1 for box in everything) - min(box.y0 for box in everything))
-    along_x, along_y = max(1.0, across * (width - DECORATIONS)), max(0.7, upward * (height - DECORATIONS))
-    for text, inches in ((axes.xaxis.label, along_x), (axes.title, along_x), (axes.yaxis.label, along_y)):
-        text.set_text(wrapped(text.get_text(), inches, float(text.get_fontsize())))
+def _fit(axes: Axes, labels: tuple[str, ...], width: float, height: float) -> None:
+    for text, label, inches in zip(_texts(axes), labels, (width, width, height), strict=True):
+        text.set_text(wrapped(label, max(inches, NARROWEST_LINE), float(text.get_fontsize())))
+
+
+def _texts(axes: Axes) -> tuple[Text, Text, Text]:
+    return axes.title, axes.xaxis.label, axes.yaxis.label
+
+
+def fit_labels(figure: Figure, taken: float, exactly: bool) -> None:
+    """Wrap each title and axis label to its axes. A legend and a title have `taken` inches of the height.
+
+    The axes' size is estimated or, `exactly`, found by laying the figure out, which takes as long as drawing it.
+    """
+    width, height = figure.get_size_inches()
+    labels = {axes: tuple(text.get_text() for text in _texts(axes)) for axes in figure.axes}
+    whole = Bbox.union([axes.get_position(original=True) for axes in labels])
+    for axes, own in labels.items():
+        box = axes.get_position(original=True)
+        across, upward = box.width / whole.width, box.height / whole.height
+        _fit(axes, own, across * (width - DECORATIONS), upward * (height - taken - DECORATIONS))
+    for _ in range(2 if exactly else 0):
+        figure.draw_without_rendering()
+        for axes, own in labels.items():
+            box = axes.get_position(original=True)
+            _fit(axes, own, box.width * width, box.height * height)

@@ -105,8 +105,7 @@ class Plot(Figure):
                     " title. Choose a larger size, or shorter labels."
                 )
             set_axis_labels(self.axes[0], look)
-            for axes in self.axes:
-                fit_labels(axes, self.get_figwidth(), self.get_figheight() - taken)
+            fit_labels(self, taken, exactly=look != Look())
             for text in self.findobj(Text):
                 choose_fonts(text)
                 text.set_parse_math("$" not in text.get_text())  # what the user sets later may be a formula
