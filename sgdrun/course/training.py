@@ -229,24 +229,24 @@ def _check_numbers(subject: Subject, replay: Replay, numbers: list[int]) -> None
                 "it saves one update earlier or later than after every monitor_period, where sgdrun does"
             )
 
-    per_epoch = replay.per_epoch
-    within = {number % per_epoch for number in between}
-    if numbers and (numbers[-1] > total or numbers == [*range(numbers[0], numbers[-1], period), total - 1]):
-        bug = WRONG_COUNT
-    elif (
-        period > 1
-        and per_epoch > 1
-        and between == [t for t in range(1, total) if t % per_epoch in within]
-        and len(within) < per_epoch
-    ):
-        bug = "the count towards monitor_period starts again in each epoch"
-    else:
-        bug = "monitor_period is not counted in updates"
     raise Wrong(
         f"with monitor_period = {period} it saves the models after updates {_listed(numbers)} of {total}, not"
         f" after {_listed(range(period, total + 1, period))}",
-        bug,
+        _wrong_saving(replay, numbers, between),
     )
+
+
+def _wrong_saving(replay: Replay, numbers: list[int], between: list[int]) -> str:
+    period, total, per_epoch = replay.values["monitor_period"], replay.total, replay.per_epoch
+    if numbers and numbers[-1] > total:
+        return WRONG_COUNT
+    if numbers and numbers == [*range(numbers[0], numbers[-1], period), total - 1]:
+        return WRONG_COUNT
+    places = {number % per_epoch for number in between}
+    every_epoch_alike = between == [number for number in range(1, total) if number % per_epoch in places]
+    if per_epoch % period and every_epoch_alike and len(places) < per_epoch:
+        return "the count towards monitor_period starts again in each epoch"
+    return "monitor_period is not counted in updates"
 
 
 def _listed(numbers: Sequence[int]) -> str:

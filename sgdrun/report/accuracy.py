@@ -5,7 +5,7 @@ from typing import Any
 from sgdrun.figures.lab import ERRORS, setting_text
 from sgdrun.store.replicates import ALGORITHM_TITLES, Replicates, value_text
 from sgdrun.studies.evidence import Comparison
-from sgdrun.studies.lab import Lab, Search, rate
+from sgdrun.studies.lab import Lab, Search, draws, rate
 from sgdrun.text import metric_text, number
 
 ALIKE = 0.05  # final errors this close, as a share of the lowest, are 'nearly the same'
@@ -112,6 +112,7 @@ def search_results(search: Search) -> dict[str, Any]:
         "epochs": search.epochs,
         "half": f"{search.half:g}",
         "half_words": f" epochs={search.epochs // 2}" if can_stop_half_way else "",
+        "draws": draws(search.baseline.config["algorithm"]),
         "count": len(search.tried),
         "seeds": max(len(setting.runs) for setting in search.others),
         "rows": [

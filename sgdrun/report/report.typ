@@ -351,7 +351,7 @@ Both effects need data that is larger than the cache (@reads).
 The assignment keeps examples as the columns of a row-major array. The values of one example then lie far apart, each in a
 cache line of its own, so a random example costs #r.features lines. A scan fetches the same lines but uses all of each,
 because they hold the next examples too. When examples are rows, as in both of our engines, an example lies in one
-piece of at most about #speed.lines_per_row lines, wherever it is drawn from. @layouts times a hand-written loop both ways.
+piece, so it costs about #speed.lines_per_row wherever it is drawn from. @layouts times a hand-written loop both ways.
 
 #tabulated(
   [Microseconds per example for the same updates, by layout and order.],
@@ -382,7 +382,7 @@ not used as a slice, their addresses no longer follow a pattern, and the indices
 #for search in r.searches.values().filter(search => search.best != none) {
   for (claim, extra) in ((search.best, ""), (search.quickest, search.half_words)) {
     if claim.train.holds != () {
-      let seed = if claim.train.holds.len() + claim.train.fails.len() > 1 { " seed=" + str(claim.train.holds.first()) }
+      let seed = if search.draws { " seed=" + str(claim.train.holds.first()) }
       commands.push("sgdrun train configs/" + search.name + ".yaml " + claim.words + extra + seed)
     }
   }

@@ -62,13 +62,13 @@ class Comparison:
 
     @property
     def by_seed(self) -> dict[int, bool]:
-        """For each seed that both were run with, whether the setting is no higher. A lone run meets every seed."""
+        """For each of the setting's seeds, whether it is no higher than the baseline with that seed.
+
+        A baseline in stored order has just one run, which stands for every seed.
+        """
         own, other = self._by_seed(self.setting, self.epoch), self._by_seed(self.baseline, None)
-        if len(own) == 1 and len(other) != 1:
-            own = dict.fromkeys(other, *own.values())
-        elif len(other) == 1:
-            other = dict.fromkeys(own, *other.values())
-        return {seed: bool(own[seed] <= other[seed]) for seed in sorted(own.keys() & other.keys())}
+        usual = self.baseline.mean(self.metric)
+        return {seed: bool(own[seed] <= other.get(seed, usual)) for seed in sorted(own)}
 
     def _by_seed(self, setting: Replicates, epoch: float | None) -> dict[int, float]:
         seeds = [run.config["seed"] for run in setting.finished]

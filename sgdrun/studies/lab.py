@@ -11,6 +11,7 @@ from sgdrun.config import Config, load_config
 from sgdrun.config.grid import load_sweep
 from sgdrun.config.shipped import STANDARD_RUNS, config_path
 from sgdrun.errors import InputError, StudyFailed
+from sgdrun.methods.samplers import SAMPLERS
 from sgdrun.runner.job import JobMaker
 from sgdrun.runner.pool import Pool
 from sgdrun.store.catalog import sound_runs
@@ -69,7 +70,7 @@ class Search:
 
         def rank(setting: Replicates) -> tuple[float, bool, float]:
             found = Comparison(setting, self.baseline, epoch=self.half)
-            share = statistics.mean(found.by_seed.values() or [0])
+            share = statistics.mean(found.by_seed.values())
             return -share, found.verdict != "lower", 0 if share == 1 else found.difference
 
         return min(self.ranked, key=rank, default=None)
@@ -85,6 +86,10 @@ class Search:
             return []
         others = (s for s in (self.quickest, *self.ranked) if s and not _same_rate(s, self.best))
         return [self.best, *itertools.islice(others, 1)]
+
+
+def draws(algorithm: str) -> bool:
+    return not SAMPLERS[algorithm].is_stored_order
 
 
 def rate(setting: Replicates) -> float:
@@ -141,7 +146,7 @@ def carry_out(pool: Pool) -> Lab:
     sweep = run_sweep(spec, pool)
     make.keep_checkpoints = False
     seeds = sorted({config.seed for config in spec.configs})
-    drawn = [config for config in configs.values() if "sequential" not in config.algorithm]
+    drawn = [config for config in configs.values() if draws(config.algorithm)]
     repeats = pool.run([make(config.replace(seed=seed)) for config in drawn for seed in seeds])
     if pool.failures:
         raise StudyFailed(

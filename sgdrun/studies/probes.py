@@ -14,6 +14,7 @@ from sgdrun.threads import serial_blas
 
 MOST_VALUES = 50_000_000  # of the data, which is held twice: as rows and as columns
 MOST_UPDATES = 2000
+FEWEST_READS = 1_000_000  # small data is read several times over
 HOT_EXAMPLES, PRODUCT_ROUNDS = 120, 200  # few enough to stay in the cache
 LAYOUTS, ORDERS = ("rows", "columns"), ("stored order", "random order")
 OVERHEAD, PRODUCT = "update on one feature", "product"
@@ -69,7 +70,7 @@ class Probes:
                         updates,
                     )
         for name in READS:
-            add(name, 1, self.lines, self._time_reads, name)
+            add(name, 1, max(self.lines, FEWEST_READS), self._time_reads, name)
         return trials
 
     def _time_updates(self, layout: str, order: str, B: int, updates: int) -> float:
@@ -109,7 +110,8 @@ class Probes:
         places = np.arange(self.lines) * (1 if name == READS[0] else self.per_line)
         if name == READS[2]:
             np.random.default_rng(0).shuffle(places)
-        values, found = self.rows.ravel(), np.ones(self.lines, self.dtype)
+        places = np.resize(places, max(self.lines, FEWEST_READS))
+        values, found = self.rows.ravel(), np.ones(len(places), self.dtype)
         began = time.perf_counter()
         values.take(places, out=found, mode="wrap")
         return time.perf_counter() - began
