@@ -7,6 +7,8 @@ algorithm: minibatch-sequential
 batch_size: 600
 epochs: 10
 metric: train_loss
+search_seeds: 1  # stored order draws nothing, so more seeds would only repeat these runs
+seeds: 2
 methods:  # alpha is the assignment's, and is where each search starts
   - {name: SGD, optimizer: sgd, alpha: 0.2}
   - {name: momentum 0.9, optimizer: momentum, beta: 0.9, alpha: 0.2}
