@@ -1,5 +1,6 @@
 """`plot`."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -77,9 +78,13 @@ def plot(
     **look: str | None,
 ) -> None:
     """Draw runs or a study; alone, the lab report's figures from what is stored."""
+    gc.disable()  # Matplotlib's import makes no garbage, but so many objects that looking for some is slow
     from sgdrun.config.look import read_look
     from sgdrun.figures.kinds import Request
     from sgdrun.figures.selection import check_figure_path, select
+
+    gc.freeze()
+    gc.enable()
 
     selection = select(
         runs_dir, references, Request(kinds, metrics, x, labels, read_look(option_settings(**look)))

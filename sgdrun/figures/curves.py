@@ -106,7 +106,8 @@ def _focus(axes: Axes, curves: Sequence[Curve], with_inset: bool) -> None:
         and end_low < end_high
         and all(c.x[-1] == end and len(c.x) > 15 for c in finished)
     ):
-        inset, margin = axes.inset_axes((0.47, 0.52, 0.51, 0.46)), 0.12 * (end_high - end_low)
+        inset, margin = axes.inset_axes((0.47, 0.51, 0.51, 0.43)), 0.12 * (end_high - end_low)
+        inset.set_in_layout(False)
         _draw(inset, curves)
         inset.set(xlim=((1 - CLOSING) * end, 1.004 * end), ylim=(end_low - margin, end_high + margin))
         inset.spines[:].set_visible(True)

@@ -38,6 +38,7 @@ STYLE: Any = {
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # nothing lies above the axes, and searching for a free place is slow
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.6,
     "legend.frameon": False,
@@ -52,7 +53,11 @@ STYLE: Any = {
     "svg.hashsalt": "sgdrun",
 }
 NOT_STYLE = ("backend", "backend_fallback", "interactive")
-SAVING: dict[str, Any] = {"pdf": {"metadata": {"CreationDate": None}}, "svg": {"metadata": {"Date": None}}}
+SAVING: dict[str, Any] = {
+    "pdf": {"metadata": {"CreationDate": None}},
+    "svg": {"metadata": {"Date": None}},
+    "png": {"pil_kwargs": {"compress_level": 3}},  # 2% larger than by default, in two thirds of the time
+}
 TITLE_POINTS = 11
 HANDLE_INCHES, LINE_INCHES = 0.6, 0.17  # in a legend
 LEAST_HEIGHT = 1.3  # for the axes and their labels
@@ -147,8 +152,24 @@ class Plot(Figure):
 
     def render(self, format: str) -> bytes:
         output = io.BytesIO()
-        self.savefig(output, format=format, **SAVING.get(format, {}))
+        with self._laid_out():
+            self.savefig(output, format=format, **SAVING.get(format, {}))
         return output.getvalue()
+
+    @contextmanager
+    def _laid_out(self) -> Iterator[None]:
+        """Lay the figure out now, at the file's resolution. `savefig` would draw all of it once more for that."""
+        engine, dpi = self.finish().get_layout_engine(), self.dpi
+        try:
+            self.dpi = STYLE["savefig.dpi"]
+            with own_style():
+                if engine:
+                    engine.execute(self)
+                self.set_layout_engine(None)
+            yield
+        finally:
+            self.dpi = dpi
+            self.set_layout_engine(engine)
 
     def save(self, path: Path) -> None:
         format = path.suffix.lower().lstrip(".")
