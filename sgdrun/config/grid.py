@@ -18,7 +18,7 @@ from sgdrun.errors import InputError, quoted, suggest
 MAX_RUNS = 100_000
 CASE_KEYS = (*KEYS, "base", "grid", "cases", "seeds")
 SWEEP_KEYS = (*CASE_KEYS, "rank_by", "keep_checkpoints")
-LIST_KEYS = ("drop", "categorical")
+LIST_KEYS = ("drop", "categorical", "track")
 NAME_KEYS = ("name", "target", "weight", "sheet")  # a comma in these is a part of the name
 CRITERIA = ("train_error", "train_loss", "validation_error")
 

@@ -12,7 +12,7 @@ from sgdrun.config.look import X_AXES
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.figures.style import Legend, Plot, legend_below, line_style, log_scale, metric_axis, styled
-from sgdrun.store.replicates import Replicates, column_of, labels_for
+from sgdrun.store.replicates import Replicates, labels_for
 from sgdrun.text import counted, number
 
 OPENING = 0.025  # the share of a run that may leave the top of the axes
@@ -42,7 +42,7 @@ def _curve(setting: Replicates, metric: str, x: str, factor: float, optimum: flo
     if optimum is not None:  # below the rounding of the loss, a gap is noise and may be negative
         rounding = np.finfo(setting.config["dtype"]).eps * (abs(optimum) or values[0, 0] * 1e-16)
         values = np.maximum(values - optimum, rounding)
-    places = [column_of(run, column) for run in setting.finished]
+    places = [run.curve[column] for run in setting.finished]
     is_ragged = len(set(map(len, places))) > 1
     along = max(places, key=len) if is_ragged else setting.curves(column).mean(axis=0)
     return Curve(along, values, bool(setting.finished))

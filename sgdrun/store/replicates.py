@@ -39,15 +39,6 @@ ALGORITHM_TITLES = {
 SYMBOLS = {"alpha": "α", "batch_size": "B", "gamma": "γ", "beta": "β", "beta2": "β₂", "epsilon": "ε"}
 
 
-def final_value(run: Run, metric: str) -> float | None:
-    return getattr(run, metric) if hasattr(run, metric) else float(run.curve[metric][-1])
-
-
-def column_of(run: Run, column: str) -> Array:
-    """Runs of format 1 made one pass in each epoch, and have no column for passes."""
-    return run.curve.get(column, run.curve["epoch"]) if column == "passes" else run.curve[column]
-
-
 @dataclass(frozen=True)
 class Replicates:
     runs: list[Run]
@@ -60,7 +51,7 @@ class Replicates:
     @property
     def finished(self) -> list[Run]:
         """The runs that have a model and final results, converged or not."""
-        return [run for run in self.runs if run.status != "diverged"]
+        return [run for run in self.runs if run.has_model]
 
     @property
     def diverged(self) -> int:
@@ -68,7 +59,7 @@ class Replicates:
 
     @property
     def unconverged(self) -> int:
-        return sum(run.status != "finished" for run in self.finished)
+        return sum(run.status == "unconverged" for run in self.runs)
 
     @property
     def remark(self) -> str:
@@ -83,7 +74,7 @@ class Replicates:
     def values(self, metric: str, epoch: float | None = None) -> list[float]:
         """Each finished run's metric at the end, or at its last checkpoint up to `epoch`."""
         if epoch is None:
-            return [value for run in self.finished if (value := final_value(run, metric)) is not None]
+            return [value for run in self.finished if (value := run.result(metric)) is not None]
         values = [float(run.curve[metric][run.curve["epoch"] <= epoch][-1]) for run in self.finished]
         return [value for value in values if value == value]
 
@@ -112,7 +103,7 @@ class Replicates:
 
         A run that converged before the others keeps its last value.
         """
-        curves = [column_of(run, column) for run in self.finished or self.runs]
+        curves = [run.curve[column] for run in self.finished or self.runs]
         length = (max if self.finished else min)(map(len, curves))
         return np.array([curve[np.minimum(np.arange(length), len(curve) - 1)] for curve in curves])
 

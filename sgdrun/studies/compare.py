@@ -11,14 +11,15 @@ from sgdrun.files import digest
 from sgdrun.progress import progress_bar
 from sgdrun.runner.job import Job
 from sgdrun.runner.pool import Pool
-from sgdrun.store.comparable import ROW_KEYS, causes, measured
+from sgdrun.store.comparable import ROW_KEYS, Subject, causes
 from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, describe, differing_keys
 from sgdrun.studies.comparison import Comparison, Method, Yardstick
-from sgdrun.studies.optimum import NO_MINIMUM, optimum_of
+from sgdrun.studies.optimum import optimum_of
 from sgdrun.studies.search import Merit, Runner, Search, axes_for, carry_out, final_merit
 from sgdrun.studies.stored_comparison import COMPARISONS, store_comparison
 from sgdrun.studies.sweep import choose_criterion
+from sgdrun.training.stopping import NO_MINIMUM
 
 TRIALS_PER_KEY = 12  # about so many, for the progress bar
 SMALLEST_GAP = {"float32": 1e-7, "float64": 1e-15}  # that a loss resolves, as a share of it
@@ -27,11 +28,10 @@ log = logging.getLogger(__name__)
 
 
 def _check_comparable(name: str, jobs: list[Job], metric: str) -> None:
-    names = {job.dataset.fingerprint: job.config.data for job in jobs}  # copies of a file are the same data
-    configs = [job.config.settings() | {"data": names[job.dataset.fingerprint]} for job in jobs]
-    keys = causes(
-        [measured(c, job.problem.loss.classifies, metric) for c, job in zip(configs, jobs, strict=True)]
-    )
+    subjects = [
+        Subject(job.config.settings(), job.dataset.fingerprint, job.problem.loss.classifies) for job in jobs
+    ]
+    keys = causes(subjects, metric)
     if not keys:
         return
     if of_rows := [key for key in keys if key in (*ROW_KEYS, "task")]:

@@ -13,7 +13,7 @@ from sgdrun.config.look import Look
 from sgdrun.data.rows import Array
 from sgdrun.digits import with_margins
 from sgdrun.objectives.metrics import METRICS
-from sgdrun.store.replicates import Replicates, column_of, describe, value_text
+from sgdrun.store.replicates import Replicates, describe, value_text
 from sgdrun.store.run import Run
 from sgdrun.studies.folder import known
 from sgdrun.studies.table import Table
@@ -45,7 +45,7 @@ class Yardstick(msgspec.Struct, frozen=True):
         return values if self.optimum is None else np.maximum(values - self.optimum, self.floor)
 
     def final(self, run: Run) -> float:
-        return math.inf if run.status == "diverged" else float(self.curve(run)[-1])
+        return float(self.curve(run)[-1]) if run.has_model else math.inf
 
     def finals(self, setting: Replicates) -> list[float]:
         """Of the runs that did not diverge."""
@@ -54,9 +54,9 @@ class Yardstick(msgspec.Struct, frozen=True):
     def cost(self, run: Run, target: float, column: str) -> float:
         """`column` at the first checkpoint at or below the target; infinite if there is none."""
         reached = np.flatnonzero(self.curve(run) <= target)
-        if run.status == "diverged" or not len(reached):
+        if not run.has_model or not len(reached):
             return math.inf
-        return float(column_of(run, column)[reached[0]])
+        return float(run.curve[column][reached[0]])
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Method:
         """What its longest run used."""
         if not self.final.finished:
             return math.nan
-        return max(float(column_of(run, column)[-1]) for run in self.final.finished)
+        return max(float(run.curve[column][-1]) for run in self.final.finished)
 
 
 def _are_unequal(budgets: list[float]) -> bool:

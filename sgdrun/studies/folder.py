@@ -15,7 +15,7 @@ from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.catalog import sound_runs
 from sgdrun.store.places import portable
 from sgdrun.store.record import folder_name
-from sgdrun.store.replicates import column_of
+from sgdrun.store.replicates import Replicates
 from sgdrun.store.run import Run
 from sgdrun.studies.table import Table
 from sgdrun.text import csv_text
@@ -55,14 +55,14 @@ def write_curves(
     folder: Path, runs: Sequence[tuple[Mapping[str, Any], Run]], optimum: float | None = None
 ) -> None:
     """A row for each checkpoint of each run, after the cells that say which run it is."""
-    metrics = [name for name in METRICS if any(name in run.curve for _, run in runs)]
+    metrics = [name for name in METRICS if any(Replicates([run]).has(name) for _, run in runs)]
     gap = [] if optimum is None else ["gap"]
     with replacing(folder / CURVES) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.write(csv_text([[*runs[0][0], "seed", "run", *PROGRESS_COLUMNS, *metrics, *gap]]))
         for cells, run in runs:
             which = csv_text([[*cells.values(), run.config["seed"], run.record.id]]).removesuffix("\n")
             missing = [math.nan] * len(run.curve["epoch"])
-            columns = [column_of(run, name).tolist() for name in PROGRESS_COLUMNS]
+            columns = [run.curve[name].tolist() for name in PROGRESS_COLUMNS]
             columns += [run.curve[name].tolist() if name in run.curve else missing for name in metrics]
             if optimum is not None:
                 columns.append((run.curve["train_loss"] - optimum).tolist())

@@ -9,7 +9,7 @@ from sgdrun.config.schema import ONLY_AT_THE_END, SINGLE_EXAMPLE_ALGORITHMS
 from sgdrun.config.search import Searched
 from sgdrun.data.load import Arrays
 from sgdrun.errors import InputError, StudyFailed
-from sgdrun.objectives.metrics import METRICS
+from sgdrun.methods.optimizers import optimizer_of
 from sgdrun.runner.job import Job, JobMaker
 from sgdrun.runner.pool import Pool
 from sgdrun.store.comparable import objective_keys
@@ -21,6 +21,7 @@ LIMITS = {"beta": (0.0, 0.9999), "beta2": (0.0, 0.999999), "gamma": (1e-12, 1e6)
 MEMORIES = ("beta", "beta2")  # what matters is the length of the memory, 1 / (1 − beta)
 PENALTIES = ("gamma", "l1", "weight_decay")  # they matter over many decades, so their lattice is wider
 START_IN_PLACE_OF_ZERO = 1e-4
+START_WITHOUT_AUTO = 0.1
 
 Merit = Callable[[Replicates], tuple[float, ...]]
 
@@ -32,8 +33,13 @@ class Runner:
         self.pool, self.make = pool, JobMaker(arrays, keep_checkpoints=False)
 
     def first_job(self, config: Config, searched: Sequence[Searched]) -> Job:
-        """The config as it stands, with its defaults settled."""
-        return self.make(config)
+        """The config with its defaults settled. A search needs no `alpha: auto`, which some methods lack."""
+        try:
+            return self.make(config)
+        except InputError:
+            if not searched or config.alpha is not None or not optimizer_of(config).takes_alpha:
+                raise
+            return self.make(config.replace(alpha=START_WITHOUT_AUTO))
 
     def run(self, configs: Sequence[Config], seeds: Sequence[int], title: str = "") -> list[Replicates]:
         jobs = [[self.make(config.replace(seed=seed)) for seed in seeds] for config in configs]
@@ -59,7 +65,7 @@ def _limits(key: str, job: Job) -> tuple[float, float]:
 def _axis(searched: Searched, job: Job, metric: str, factor: float) -> Axis:
     key, config, place = searched.key, job.config, searched.place
     own = config.get(key)
-    if own is None and key in ("gamma", "l1"):
+    if own is None and key == "l1":
         own = 0.0
     if own is None:
         raise InputError(
@@ -122,7 +128,7 @@ class Search:
         config = self.config_at(values)
         if self.reads_curves or not isinstance(config.epochs, int):
             return config
-        return config.replace(checkpoint_every=ONLY_AT_THE_END)
+        return config.replace(checkpoint_every=ONLY_AT_THE_END, track=())
 
     def record(self, values: Values, setting: Replicates) -> None:
         self.tried[values] = setting
@@ -153,8 +159,7 @@ class Search:
 
 
 def final_merit(metric: str) -> Merit:
-    name = metric if metric in METRICS else "train_loss"  # the gap is least where the loss is
-    return lambda setting: (setting.rank(name)[1],)
+    return lambda setting: (setting.rank(metric)[1],)
 
 
 def _advance(searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float) -> None:

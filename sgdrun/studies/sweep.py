@@ -16,7 +16,7 @@ from sgdrun.files import digest, write_file, write_json
 from sgdrun.objectives.metrics import METRICS
 from sgdrun.runner.job import Job, JobMaker
 from sgdrun.runner.pool import Pool
-from sgdrun.store.comparable import causes, meanings_of, rankings
+from sgdrun.store.comparable import causes, rankings, subjects_of
 from sgdrun.store.places import portable
 from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, differing_keys, group_by_setting, value_text
@@ -77,7 +77,7 @@ class Sweep:
         return ranks
 
     def why_apart(self) -> str:
-        keys = ", ".join(causes(meanings_of(self.settings, self.rank_by)))
+        keys = ", ".join(causes(subjects_of(self.settings), self.rank_by))
         return (
             f"Settings that differ in {keys} are not ranked against each other: their"
             f" {METRICS[self.rank_by].title} is of another objective or of other rows."

@@ -22,7 +22,7 @@ from sgdrun.progress import progress_bar
 from sgdrun.runner.pool import Pool
 from sgdrun.store.places import portable_yaml
 from sgdrun.store.record import folder_name
-from sgdrun.store.replicates import Replicates, describe, final_value, value_text
+from sgdrun.store.replicates import Replicates, describe, value_text
 from sgdrun.store.run import Run
 from sgdrun.studies.folder import write_asked, write_curves, write_table
 from sgdrun.studies.lattice import Values
@@ -55,7 +55,7 @@ class Tuning:
         return [Replicates([trial.run]) for trial in self.trials]
 
     def value(self, trial: Trial) -> float | None:
-        return final_value(trial.run, self.rank_by)
+        return trial.run.result(self.rank_by)
 
     def summary(self) -> list[dict[str, Any]]:
         """The rows of `trials.csv`, in the order of the trials."""
@@ -67,7 +67,7 @@ class Tuning:
 
     def table(self) -> Table:
         best, metric = self.trials[0], METRICS[self.rank_by]
-        finished = [trial for trial in self.trials if trial.run.status != "diverged"]
+        finished = [trial for trial in self.trials if trial.run.has_model]
         shown = finished[:SHOWN]
         columns = {"trial": [str(trial.number) for trial in shown]}
         columns |= {key: [value_text(key, trial.settings[key]) for trial in shown] for key in best.settings}
