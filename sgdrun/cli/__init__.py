@@ -19,7 +19,7 @@ from sgdrun.cli.common import say
 from sgdrun.errors import InputError, StudyFailed
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-SILENT_ON_DATA = ("train", "optimum", "plot")  # the summary of `train` says what was done to the data
+SILENT_ON_DATA = ("train", "show", "optimum", "plot")  # a run's summary says what was done to the data
 
 
 class _Commands(click.Group):

@@ -1,13 +1,19 @@
 """`list` and `show`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sgdrun.cli.common import json_option, runs_dir_option, say, say_json
+from sgdrun.errors import InputError
 from sgdrun.text import metric_text, number, table_text
 
-METRICS = ("train_error", "test_error", "train_loss", "validation_error")
+if TYPE_CHECKING:
+    from sgdrun.runner.confusion import Confusion
+    from sgdrun.store.record import TrivialRule
+    from sgdrun.store.run import Run
+
 MAX_COEFFICIENTS = 60
 
 
@@ -37,14 +43,15 @@ def list_runs(
       sgdrun list algorithm=4 batch_size=30,60 'alpha>0.1' status=finished --sort train_error
     """
     from sgdrun.config.schema import KEYS
-    from sgdrun.store.query import RESULTS, query
+    from sgdrun.objectives.metrics import METRICS
+    from sgdrun.store.query import query, results_of
     from sgdrun.store.replicates import differing_keys, value_text
 
     runs = query(runs_dir, conditions, sort_key, reverse)[:limit]
     if as_json:
         for run in runs:
-            results = {name: getattr(run.record, name) for name in ("id", "status", "config", *RESULTS)}
-            say_json({"dir": run.dir, **results, "config": run.config})
+            identity = {"dir": run.dir, "id": run.record.id, "status": run.status, "config": run.config}
+            say_json(identity | results_of(run))
         return
     if not runs:
         say(f"No runs in {runs_dir}{' match' if conditions else ''}.", err=True)
@@ -53,58 +60,84 @@ def list_runs(
     for key in dict.fromkeys(key for run in runs for key in run.config if key not in (*KEYS, *keys)):
         if len({repr(run.config.get(key)) for run in runs}) > 1:
             keys.append(key)
-    metrics = [metric for metric in METRICS if any(getattr(run, metric) is not None for run in runs)]
+    metrics = [each for each in METRICS.values() if any(run.result(each.name) is not None for run in runs)]
     rows = [
         [
             run.dir.name,
             run.status,
             *(value_text(key, run.config.get(key)) for key in keys),
-            *(
-                metric_text(getattr(run, metric), run.classifies and metric != "train_loss")
-                for metric in metrics
-            ),
+            *(metric_text(run.result(metric.name), metric.is_share(run.classifies)) for metric in metrics),
             number(run.train_seconds, 2),
         ]
         for run in runs
     ]
-    say(table_text(["run", "status", *keys, *metrics, "seconds"], rows))
+    say(table_text(["run", "status", *keys, *(metric.name for metric in metrics), "seconds"], rows))
 
 
 @click.command()
 @click.argument("reference", metavar="RUN")
-@click.option("--all", "show_all", is_flag=True, help="Print every coefficient, however many.")
+@click.option("--all", "show_all", is_flag=True, help="Print every coefficient and class, however many.")
 @runs_dir_option
 @json_option
 def show(reference: str, show_all: bool, runs_dir: Path, as_json: bool) -> None:
-    """Show a run: its result, its config and its coefficients. RUN is a folder, a name or the start of an id."""
+    """Show a run: how good it is, its config and its coefficients.
+
+    RUN is a folder, a name or the start of an id.
+    """
     import msgspec
 
+    from sgdrun.cli.details import class_lines, coefficient_lines, coefficients_caveat
     from sgdrun.cli.summary import summary_lines
     from sgdrun.store.catalog import find_run
+    from sgdrun.store.quality import quality_json
+    from sgdrun.store.query import results_of
     from sgdrun.store.replicates import value_text
 
     run = find_run(runs_dir, reference)
+    rule, confusion = _measured(run)
     wanted = run.has_model and (
         show_all or run.recipe.kind == "table" or run.record.features <= MAX_COEFFICIENTS
     )
     coefficients = run.coefficients(None if show_all or as_json else MAX_COEFFICIENTS) if wanted else {}
     if as_json:
-        record = msgspec.to_builtins(run.record) | {"config": run.config}
-        return say_json({"dir": run.dir, **record, "coefficients": coefficients})
-    say("\n".join(summary_lines(run)))
-    say("\nConfig")
-    for key, value in run.config.items():
-        say(f"  {key}: {value if isinstance(value, str) else value_text(key, value)}")
-    if coefficients:
-        part = (
-            ""
-            if show_all or run.record.features <= MAX_COEFFICIENTS
-            else f" (the {MAX_COEFFICIENTS} with most effect; --all prints all)"
+        say_json(
+            {
+                "dir": run.dir,
+                **msgspec.to_builtins(run.record),
+                "config": run.config,
+                **results_of(run),
+                **quality_json(run, rule),
+                "classification": confusion and confusion.as_json(),
+                "coefficients": coefficients,
+                "coefficients_caveat": coefficients_caveat(run),
+            }
         )
-        say(f"\nCoefficients, in the data's own units{part}")
-        titles = [str(label) for label in run.recipe.classes[-run.record.outputs :]] or [
-            run.recipe.target or "y"
-        ]
-        rows = [[name, *(number(value, 6) for value in values)] for name, values in coefficients.items()]
-        say(table_text(["feature", *titles], rows))
-    return None
+        return
+    settings = [
+        f"  {key}: {value if isinstance(value, str) else value_text(key, value)}"
+        for key, value in run.config.items()
+    ]
+    sections = [summary_lines(run, rule=rule), ["Config", *settings]]
+    if confusion:
+        sections.append(class_lines(confusion, show_all))
+    if coefficients:
+        sections.append(coefficient_lines(run, coefficients, show_all))
+    say("\n\n".join("\n".join(lines) for lines in sections))
+
+
+def _measured(run: "Run") -> tuple["TrivialRule | None", "Confusion | None"]:
+    """Training spends no time on these, so they take the run's data. Format 1 lacks the trivial rule too."""
+    from sgdrun.runner.confusion import confusion_of
+    from sgdrun.runner.stored_data import dataset_of
+    from sgdrun.runner.trivial import trivial_rule
+
+    rule = run.record.trivial_rule
+    if not run.has_model or (rule and not run.classifies):
+        return rule, None
+    try:
+        dataset = dataset_of(run)
+    except (InputError, OSError) as error:
+        missing = "confusion matrix" if run.classifies else "R²"
+        say(f"No {missing} without the run's data. {error}", err=True)
+        return rule, None
+    return rule or trivial_rule(dataset), confusion_of(run, dataset) if run.classifies else None

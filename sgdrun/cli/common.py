@@ -80,7 +80,8 @@ def one_file(paths: list[Path]) -> Path | None:
 
 
 def say_outcome_json(outcome: "Outcome") -> None:
-    from sgdrun.store.query import RESULTS
+    from sgdrun.store.quality import quality_json
+    from sgdrun.store.query import RESULTS, results_of
 
     run = outcome.run
     say_json(
@@ -90,7 +91,8 @@ def say_outcome_json(outcome: "Outcome") -> None:
             "status": outcome.status,
             "cached": bool(run and run.cached),
             "config": run.config if run else outcome.job.config.settings(),
-            **{name: getattr(run, name, None) for name in RESULTS},
+            **(results_of(run) if run else dict.fromkeys(RESULTS)),
+            **(quality_json(run, run.record.trivial_rule) if run else {}),
             "notes": outcome.job.dataset.description.notes,
             "error": outcome.failure,
         }

@@ -23,6 +23,7 @@ from sgdrun.objectives.metrics import METRICS
 from sgdrun.runner.dependence import dependent_columns
 from sgdrun.runner.job import Job
 from sgdrun.runner.journal import Journal, npy_header
+from sgdrun.runner.trivial import trivial_rule
 from sgdrun.store import record
 from sgdrun.store.record import CHECKPOINTS, CURVE, TIMES, Record, Stored
 from sgdrun.threads import serial_blas
@@ -179,6 +180,8 @@ class Execution:
         return Record(
             id=job.id,
             name=job.name,
+            first_loss=self.progress.first_loss,
+            trivial_rule=trivial_rule(job.dataset),
             task=self.problem.loss.task,
             config=job.config.settings(),
             **final,

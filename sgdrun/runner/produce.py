@@ -20,6 +20,7 @@ from sgdrun.runner.journal import STATE
 from sgdrun.runner.locks import WORK, check_locks, locked
 from sgdrun.runner.publish import as_asked, publish, write_record
 from sgdrun.store.catalog import folders_by_id
+from sgdrun.store.quality import doubts
 from sgdrun.store.record import CHECKPOINTS, DamagedRun, folder_name, read_record
 from sgdrun.store.run import Run
 from sgdrun.text import number
@@ -124,12 +125,16 @@ def _check_space(jobs: Sequence[Job], runs_dir: Path) -> None:
 def obtain(
     job: Job, runs_dir: Path, force: bool = False, threads: int = 1, observer: Observer | None = None
 ) -> Run:
-    """One job's run, by the steps that a `Pool` takes for many. A failure is raised."""
+    """One job's run, by the steps that a `Pool` takes for many. A failure is raised, and doubts are logged."""
     job, folder, run, _ = look_up(job, runs_dir, folders_by_id(runs_dir, job.id), force)
     if run:
-        return reuse(run, job)
-    prepare([job], runs_dir)
-    return train(job, folder, force, threads, observer)
+        run = reuse(run, job)
+    else:
+        prepare([job], runs_dir)
+        run = train(job, folder, force, threads, observer)
+    for doubt in doubts(run, run.record.trivial_rule):
+        log.warning("%s: %s", run.dir, doubt)
+    return run
 
 
 def train(job: Job, folder: Path, force: bool, threads: int, observer: Observer | None = None) -> Run:

@@ -14,17 +14,24 @@ from sgdrun.config.schema import KEYS, PATH_KEYS
 from sgdrun.config.settings import canonical_key, read_value
 from sgdrun.config.values import BOOLEANS, ValueReader
 from sgdrun.errors import InputError, quoted
+from sgdrun.objectives.metrics import METRICS
 from sgdrun.store.catalog import all_runs
 from sgdrun.store.run import Run
 
-RESULTS = ("train_error", "test_error", "train_loss", "validation_error", "train_seconds")
+RESULTS = (*METRICS, "train_seconds")
 RECORD_FIELDS = (*RESULTS, "status", "finished_at")
 ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 Bound = Annotated[float, Meta(ge=-1e300, le=1e300, description="a number")]
 
 
+def results_of(run: Run) -> dict[str, float | None]:
+    return {name: _field(run, name) for name in RESULTS}
+
+
 def _field(run: Run, key: str) -> Any:
+    if key in METRICS:
+        return run.result(key)
     value = getattr(run.record, key) if key in RECORD_FIELDS else run.config.get(key)
     return tuple(value) if isinstance(value, list) else value
 

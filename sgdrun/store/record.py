@@ -12,7 +12,7 @@ import numpy as np
 
 from sgdrun import __version__
 from sgdrun.config.schema import PATH_KEYS
-from sgdrun.data.targets import Task
+from sgdrun.data.targets import Label, Task
 from sgdrun.errors import InputError
 from sgdrun.threads import available_cores
 from sgdrun.training.stopping import Convergence
@@ -44,6 +44,14 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
     successor: "Stored | None" = None  # while a repeat replaces the run: the file that may be there already
 
 
+class TrivialRule(msgspec.Struct, frozen=True):
+    """Always answering with the training rows' commonest class, or with their mean."""
+
+    answer: Label
+    errors: dict[str, float]  # by split
+    variances: dict[str, float] = {}  # of each split's amounts
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     id: str
@@ -59,6 +67,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     other_results: dict[str, float] = {}  # the final values of the other metrics
     convergence: Convergence | None = None  # of `epochs: auto`
     dependent: list[str] = []  # columns that are combinations of others
+    first_loss: float | None = None  # null in format 1, like the next two
+    trivial_rule: TrivialRule | None = None
     task: Task | None = None
     updates: int
     epochs: float  # where the run ended or diverged

@@ -14,7 +14,7 @@ from sgdrun.data.dataset import Recipe
 from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.files import file_digest
-from sgdrun.objectives.loss import Loss
+from sgdrun.objectives.loss import LOSSES, Loss
 from sgdrun.objectives.losses import stored_loss
 from sgdrun.store.places import located, paths_in
 from sgdrun.store.record import (
@@ -29,6 +29,7 @@ from sgdrun.store.record import (
 )
 
 STILL_FALLING = 0.01  # the share by which the loss must fall over the last fifth of a run
+LEAST_PROGRESS = 1e-4  # the share by which the loss must fall over a whole run
 RECENT_LOSSES = 2000  # at most so many of that fifth are read, evenly spaced
 
 
@@ -56,9 +57,8 @@ class Run:
         self.cached = False  # whether it was found finished, not trained, by the call that returned it
 
     def __repr__(self) -> str:
-        return (
-            f"<Run {self.dir}: {self.status}, train_error={self.train_error}, test_error={self.test_error}>"
-        )
+        status = f"{self.status} no better than it began" if self.made_no_progress else self.status
+        return f"<Run {self.dir}: {status}, train_error={self.train_error}, test_error={self.test_error}>"
 
     @property
     def dir(self) -> Path:
@@ -100,6 +100,22 @@ class Run:
     @property
     def has_model(self) -> bool:
         return self.status != "diverged"
+
+    @property
+    def has_built_in_loss(self) -> bool:
+        return type(self.loss) is LOSSES.get(self.loss.name)
+
+    @functools.cached_property
+    def first_loss(self) -> float:
+        stored = self.record.first_loss
+        return self._first_and_recent_losses()[0] if stored is None else stored
+
+    @property
+    def made_no_progress(self) -> bool:
+        """A run that was tested for convergence may have begun at the minimum, and has its own verdict."""
+        if self.train_loss is None or self.record.convergence or not self.first_loss:
+            return False
+        return self.train_loss >= self.first_loss - LEAST_PROGRESS * abs(self.first_loss)
 
     @property
     def has_checkpoints(self) -> bool:
