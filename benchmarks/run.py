@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 
+from fit import fit
 from interfaces import interfaces
 from large import files, growth
 from matrix import matrix
@@ -16,7 +17,8 @@ import sgdrun
 from sgdrun.store.record import hardware
 
 SECTIONS = {
-    section.__name__: section for section in (standard, methods, commands, matrix, interfaces, files, growth)
+    section.__name__: section
+    for section in (standard, methods, fit, commands, matrix, interfaces, files, growth)
 }
 
 if __name__ == "__main__":

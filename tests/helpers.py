@@ -64,13 +64,13 @@ def as_sparse(X, divisor=1, dtype=None):
     return sparse_rows(lengths, columns, X[rows, columns], X.shape[1], dtype or X.dtype.name, divisor)
 
 
-def make_problem(X, y, outputs=1, **settings):
+def make_problem(X, y, outputs=1, weights=None, **settings):
     config = build_config(
         from_keywords(
             {"model": "least-squares", "bias": False, "engine": "numpy", "optimizer": "sgd"} | settings
         )
     )
-    return resolve(config, Split(X, y), outputs)
+    return resolve(config, Split(X, y, weights), outputs)
 
 
 def result_bytes(runs_dir):

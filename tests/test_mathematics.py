@@ -13,9 +13,32 @@ from sgdrun.methods.samplers import SAMPLERS, python_shuffle
 from sgdrun.objectives.loss import LOSSES
 from sgdrun.training.trainer import Trainer, checkpoint_count
 
+LOSS_CASES = [
+    *((name, 1) for name in ("logistic", "least-squares", "squared-hinge", "huber", "poisson")),
+    ("softmax", 4),
+    ("squared-hinge", 3),
+]
+
+
+@pytest.mark.parametrize(("name", "outputs"), LOSS_CASES)
+def test_curvature_and_conjugate_belong_to_the_loss(name, outputs):
+    generator, loss = np.random.RandomState(0), LOSSES[name]()
+    z, change, y = *generator.randn(2, 50, outputs) * 2, generator.randint(0, max(outputs, 2), (50, 1))
+    diagonal, p = loss.curvature(z, y)
+    product = diagonal * change - (0 if p is None else p * (p * change).sum(axis=1, keepdims=True))
+    measured = (loss.residual(z + 1e-6 * change, y) - loss.residual(z - 1e-6 * change, y)) / 2e-6
+    np.testing.assert_allclose(product, measured, atol=1e-6)
+    assert (
+        (product * change).sum(axis=1) <= (loss.largest_curvature or np.inf) * (change**2).sum(axis=1) + 1e-9
+    ).all()
+    r = loss.residual(z, y)  # Fenchel and Young's inequality is an equation there
+    np.testing.assert_allclose(
+        loss.value(z, y) + loss.conjugate(r, y), (r * z).sum(axis=1, keepdims=True), atol=1e-9
+    )
+
 
 @pytest.mark.parametrize("bias", [0, 1])
-@pytest.mark.parametrize(("name", "outputs"), [("softmax", 4), ("logistic", 1), ("least-squares", 1)])
+@pytest.mark.parametrize(("name", "outputs"), LOSS_CASES)
 def test_gradient_matches_finite_differences(name, outputs, bias):
     generator = np.random.RandomState(0)
     X, y, parameters = (

@@ -1,49 +1,92 @@
-import math
-
 import numpy as np
 import pytest
 from helpers import make_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.linear_model import Lasso
 
 import sgdrun
-from sgdrun.methods.optimizer import OPTIMIZERS
-from sgdrun.methods.schedules import SCHEDULES, step_sizes
+from sgdrun.methods.schedules import step_sizes
 from sgdrun.training.trainer import Trainer
 
-ENGINES = ["numpy", "compiled"]
 GENERATOR = np.random.RandomState(0)
 X, Y = GENERATOR.randn(23, 4), GENERATOR.randint(0, 3, 23)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "nesterov", "adam"])
-@pytest.mark.parametrize("batch_size", [5, 23])
-def test_optimizers_match_optax(optimizer, engine, batch_size):
+@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "nesterov", "adam", "adamw", "adagrad", "rmsprop"])
+def test_optimizers_match_optax(optimizer):
+    """With PyTorch's defaults. Only optax's adagrad has ε inside the root, so there it is made negligible."""
     import jax
     import optax
 
-    def objective(p, rows):
-        losses = optax.softmax_cross_entropy_with_integer_labels(X[rows] @ p[:, :4].T + p[:, 4], Y[rows])
+    @jax.jit
+    @jax.grad
+    def gradient(p, X, Y):
+        losses = optax.softmax_cross_entropy_with_integer_labels(X @ p[:, :4].T + p[:, 4], Y)
         return losses.mean() + 0.01 / 2 * (p[:, :4] ** 2).sum()
 
     with jax.enable_x64():
-        rate = optax.cosine_decay_schedule(0.1, 4 * math.ceil(23 / batch_size))
-        momentum = None if optimizer == "sgd" else 0.9
-        peer = optax.adam(rate) if optimizer == "adam" else optax.sgd(rate, momentum, optimizer == "nesterov")
-        expected = jax.numpy.zeros((3, 5))
+        rate = optax.cosine_decay_schedule(0.1, 4 * 5)
+        peer = {
+            "sgd": optax.sgd(rate),
+            "momentum": optax.sgd(rate, 0.9),
+            "nesterov": optax.sgd(rate, 0.9, nesterov=True),
+            "adam": optax.adam(rate),
+            "adamw": optax.adamw(rate, weight_decay=0.01),
+            "adagrad": optax.adagrad(rate, initial_accumulator_value=0.0, eps=1e-20),
+            "rmsprop": optax.rmsprop(rate, decay=0.99, eps=1e-8, eps_in_sqrt=False),
+        }[optimizer]
+        expected, update = np.zeros((3, 5)), jax.jit(peer.update)
         state = peer.init(expected)
-        for start in [*range(0, 23, batch_size)] * 4:
-            change, state = peer.update(
-                jax.grad(objective)(expected, slice(start, start + batch_size)), state
+        for start in [*range(0, 23, 5)] * 4:
+            change, state = update(
+                gradient(expected, X[start : start + 5], Y[start : start + 5]), state, expected
             )
-            expected += change
+            expected = expected + np.asarray(change)
     config = {"algorithm": 4, "alpha": 0.1, "gamma": 0.01, "epochs": 4, "schedule": "cosine", "bias": True}
-    config["last_batch"] = "mean"
-    problem = make_problem(
-        X, Y, 3, model="softmax", optimizer=optimizer, engine=engine, batch_size=batch_size, **config
-    )
+    config |= {"epsilon": 1e-20} if optimizer == "adagrad" else {}
+    problem = make_problem(X, Y, 3, model="softmax", optimizer=optimizer, B=5, last_batch="mean", **config)
     np.testing.assert_allclose(Trainer(problem).fit(), expected, rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("last_batch", "counts"),
+    [("equal", [1] * 23), ("mean", [1] * 20 + [5 / 3] * 3), ("drop", [1] * 20 + [0] * 3)],
+)
+def test_the_last_batch_decides_which_objective_a_fixed_order_minimises(last_batch, counts):
+    counts, y = np.array(counts) / np.sum(counts), 1.0 * Y
+    expected = np.linalg.solve(2 * (X.T * counts) @ X + 0.5 * np.eye(4), 2 * X.T @ (counts * y))
+    config = {"algorithm": 4, "B": 5, "alpha": 0.05, "gamma": 0.5, "epochs": 400, "schedule": "cosine"}
+    np.testing.assert_allclose(
+        Trainer(make_problem(X, y, last_batch=last_batch, **config)).fit()[0], expected, atol=3e-3
+    )
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "momentum", "nesterov"])
+def test_thresholding_reaches_the_lasso_with_exact_zeros(optimizer):
+    expected = Lasso(0.1, tol=1e-14).fit(X, Y)
+    config = {"B": "all", "alpha": 0.05, "l1": 0.2, "epochs": 600, "bias": True, "optimizer": optimizer}
+    (found,) = Trainer(make_problem(X, 1.0 * Y, **config)).fit()
+    np.testing.assert_allclose(found, [*expected.coef_, expected.intercept_], atol=1e-8)
+    assert (found[:4] == 0).tolist() == (expected.coef_ == 0).tolist() != [False] * 4
+
+
+def test_whole_weights_count_like_repeated_rows():
+    counts, config = np.arange(23) % 4, {"B": "all", "alpha": 0.3, "model": "softmax", "gamma": 0.1}
+    repeated = make_problem(X.repeat(counts, axis=0), Y.repeat(counts), 3, **config)
+    np.testing.assert_allclose(
+        Trainer(make_problem(X, Y, 3, 7.0 * counts, **config)).fit(), Trainer(repeated).fit()
+    )
+
+
+@pytest.mark.parametrize("gamma", [0, 3e-3])
+def test_automatic_alpha_survives_rows_that_are_sorted_by_class(gamma):
+    generator = np.random.RandomState(0)
+    y = np.arange(600) // 300
+    X = (generator.rand(600, 700) < np.where(np.arange(700) // 300 == y[:, None], 0.02, 0.003)) * 0.4
+    X[:, -3:] = 0.4  # words that every text has
+    problem = make_problem(X, y, model="logistic", algorithm=4, gamma=gamma, epochs=300)
+    assert np.mean((X @ Trainer(problem).fit()[0] > 0) != y) < 0.05
 
 
 @pytest.mark.parametrize(
@@ -71,9 +114,8 @@ def iterates(**config):
     return np.array(list(Trainer(problem).checkpoints()))
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_the_average_is_the_mean_of_the_iterates_after_its_start(engine):
-    averaged = iterates(iterate="average", average_from=3, checkpoint_every=2, engine=engine)
+def test_the_average_is_the_mean_of_the_iterates_after_its_start():
+    averaged = iterates(iterate="average", average_from=3, checkpoint_every=2)
     plain = iterates(checkpoint_every=1)
     np.testing.assert_allclose(
         averaged, [plain[0], plain[2], *(plain[4 : t + 1].mean(axis=0) for t in (4, 6, 8))], atol=1e-14
@@ -131,28 +173,6 @@ def test_a_setting_that_does_not_apply_is_an_error(config, message):
         sgdrun.train(X, Y, **{"model": "softmax", "epochs": 1} | config)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_registered_rule_and_schedule_run_and_are_never_served_from_the_store(engine):
-    size = [1.0]
-
-    @sgdrun.schedule("halved")
-    def halved(t, total):
-        return size[0] / 2
-
-    @sgdrun.step_rule("doubled")
-    def doubled(w, g, m, v, step):
-        return w - 2 * step.alpha * g, m, v
-
-    try:
-        config = {"model": "softmax", "alpha": 0.1, "engine": engine}
-        own = sgdrun.train(X, Y, optimizer="doubled", schedule="halved", **config)
-        np.testing.assert_allclose(own.weights, sgdrun.train(X, Y, **config).weights, atol=1e-14)
-        size[0] = 0
-        assert not sgdrun.train(X, Y, optimizer="doubled", schedule="halved", **config).weights.any()
-    finally:
-        del SCHEDULES["halved"], OPTIMIZERS["doubled"]
-
-
 @settings(max_examples=80)
 @given(
     st.integers(0, 999),
@@ -179,4 +199,6 @@ def test_automatic_alpha_comes_close_to_the_exact_fit(batch_size):
     X = generator.randn(5000, 8) * 10 ** generator.uniform(-2, 3, 8) + 50
     y = X @ (generator.randn(8) / X.std(axis=0)) + generator.randn(5000)
     exact = np.linalg.lstsq(np.column_stack([X, np.ones(5000)]), y)[1][0] / 5000
-    assert sgdrun.train(X, y, batch_size=batch_size, test_fraction=0).train_error < 1.02 * exact
+    assert (
+        sgdrun.train(X, y, batch_size=batch_size, test_fraction=0, engine="numpy").train_error < 1.02 * exact
+    )

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from helpers import CONFIGS, as_sparse, cli, cli_json, make_problem
+from commands import invoke, invoke_json
+from helpers import CONFIGS, as_sparse, make_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
@@ -52,14 +53,15 @@ def test_a_minimum_exists_exactly_where_a_linear_program_finds_no_separation(see
 def test_mnist():
     found = sgdrun.train(CONFIGS / "alg4.yaml", epochs=0, dtype="float64").optimum()
     assert found.loss == pytest.approx(0.26721768, abs=1e-8)
+    assert found.is_bound and found.accuracy < 1e-12
     assert found.train_error == pytest.approx(0.067317, abs=4e-5)
 
 
 def test_the_command_caches_it_plots_the_gap_and_says_where_there_is_none(pictures):
-    cli("train", pictures, "gamma=0.01", "epochs=10", "name=ridge")
-    assert "Computing" in cli("plot", "ridge", "--kind", "gap").stderr
-    assert "Computing" not in cli("optimum", "ridge").stderr
-    assert cli_json("optimum", "ridge")[0]["gap"] > 0
-    cli("train", pictures, "validation_fraction=0.9", "epochs=10", "name=separable")
-    assert "no minimum" in cli("optimum", "separable").stdout
-    assert "no minimum" in cli("plot", "separable", "--kind", "gap", status=2).stderr
+    invoke("train", pictures, "gamma=0.01", "epochs=10", "name=ridge")
+    assert "Computing" in invoke("plot", "ridge", "--kind", "gap").stderr
+    assert "Computing" not in invoke("optimum", "ridge").stderr
+    assert invoke_json("optimum", "ridge")[0]["gap"] > 0
+    invoke("train", pictures, "validation_fraction=0.9", "epochs=10", "name=separable")
+    assert "no minimum" in invoke("optimum", "separable").stdout
+    assert "no minimum" in invoke("plot", "separable", "--kind", "gap", status=2).stderr

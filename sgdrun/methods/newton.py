@@ -45,6 +45,10 @@ class Newton(Optimizer):
         else:
             change = hessian.solve(-gradient, precision)
             gain = -float(np.vdot(gradient, change)) / 2
+        if (
+            problem.loss.couples_outputs
+        ):  # adding one number to all biases changes nothing: keep their sum at 0
+            change[:, problem.features :] -= change[:, problem.features :].mean(axis=0)
         score_change = objective.scores(change)
         length, value = _line_search(objective, w, change, scores, score_change, value, gain)
 

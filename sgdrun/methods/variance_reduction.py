@@ -127,17 +127,27 @@ class Miso(StoredResiduals):
         """Coupled outputs seldom come near their bound, and steps converge at up to twice the safe length."""
         return (problem.loss.largest_curvature or 0) / (1.9 if problem.loss.couples_outputs else 1)
 
+    @staticmethod
+    def _bias_boost(problem: Problem) -> float:
+        """The square of the constant feature that stands for the bias. At 1 it would lag behind long rows."""
+        of_features = float(problem.squared_norms.mean()) - 1
+        return of_features / 4 if problem.config.bias and of_features > 1e-9 else 1.0
+
+    def _smoothness(self, problem: Problem) -> Array:
+        """Each example's largest curvature."""
+        extra = (self._bias_boost(problem) - 1) * (1 if problem.weights is None else problem.weights)
+        return self.curvature(problem) * (problem.squared_norms + extra)
+
     def strength(self, problem: Problem) -> float:
-        """μ"""
-        usual = self.curvature(problem) * float(problem.squared_norms.mean()) / len(problem.examples)
+        """μ. At this one, a single epoch solves its own problem well enough to move on."""
+        smoothness = self._smoothness(problem)
+        usual = 1.5 * math.sqrt(float(smoothness @ smoothness) / len(smoothness)) / len(smoothness)
         return max(usual, problem.penalty.gamma) or 1.0
 
     def rates(self, problem: Problem) -> Array:
         """For each example, the share of the way to its new residual that a visit goes."""
         total = self.strength(problem) * len(problem.examples)
-        return (total / (total + self.curvature(problem) * problem.squared_norms)).astype(
-            problem.config.dtype
-        )
+        return (total / (total + self._smoothness(problem))).astype(problem.config.dtype)
 
     def _pull(self, problem: Problem, state: State, centre: Array) -> Array:
         """κ·C/μ"""
@@ -146,6 +156,7 @@ class Miso(StoredResiduals):
     def begin_epoch(self, problem: Problem, w: Array, state: State) -> Array:
         if "centre" not in state:
             state.update(strength=self.strength(problem), centre=w.copy(), previous=w.copy(), streak=0)
+            state["bias_boost"] = self._bias_boost(problem)
             return self._pull(problem, state, w)
         model = self.point(problem, w, state)
         move = model - state["previous"]
@@ -167,7 +178,9 @@ class Miso(StoredResiduals):
         residuals = step.residuals(self.point(problem, w, state), step.batch)
         change = state["rates"][step.rows, None] * (residuals - state["residuals"][step.rows])
         state["residuals"][step.rows] += change
-        return w - step.sum_of_gradients(change, step.batch) / (state["strength"] * n)
+        move = step.sum_of_gradients(change, step.batch) / (state["strength"] * n)
+        move[:, problem.features :] *= state["bias_boost"]
+        return w - move
 
     def point(self, problem: Problem, w: Array, state: State) -> Array:
         return problem.penalty.prox(w, 1 / state["strength"]) if "strength" in state else w
@@ -176,7 +189,9 @@ class Miso(StoredResiduals):
         return 0.0
 
     def mean_gradient(self, problem: Problem, w: Array, state: State) -> Array:
-        return state["strength"] * (self._pull(problem, state, state["centre"]) - w)
+        mean = state["strength"] * (self._pull(problem, state, state["centre"]) - w)
+        mean[:, problem.features :] /= state["bias_boost"]
+        return mean
 
     def refusal(self, problem: Problem) -> Refusal | None:
         if problem.batch_size > 1:

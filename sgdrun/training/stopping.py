@@ -8,7 +8,7 @@ import msgspec
 from sgdrun.methods.optimizer import Evidence
 from sgdrun.methods.problem import Problem
 
-FIRST_TEST = 4  # epochs
+FIRST_TEST = 6  # epochs
 PATIENCE = 150  # epochs without a gap that is a tenth lower
 NO_MINIMUM = (
     "the objective has no minimum: there is no penalty and the training data is separable, wholly or in part,"
@@ -65,5 +65,5 @@ class StoppingRule(msgspec.Struct):
         wait = max(2, epoch // 2)
         if 0 < goal < gap < self.gap:
             rate = math.log(self.gap / gap) / (epoch - self.tested_at)
-            wait = min(epoch, math.ceil(0.8 * math.log(gap / goal) / rate))
+            wait = min(epoch, math.ceil(0.9 * math.log(gap / goal) / rate))
         self.next_test, self.tested_at, self.gap = epoch + wait, epoch, gap

@@ -71,7 +71,9 @@ class ScaledState(NamedTuple):
     weights: Array
     lag: Array
     stored: Array  # residuals, in rows of the plan's width
-    scalars: Array  # scale, count and threshold. Float64: in float32, 1 − alpha·gamma rounds too coarsely
+    scalars: (
+        Array  # scale, count, threshold, boost of the bias; in float32, 1 − alpha·gamma would be too coarse
+    )
 
 
 class PairedState(NamedTuple):

@@ -42,7 +42,7 @@ class ScaledLoop(CompiledEngine):
         super().__init__(problem)
         self.averages = problem.config.iterate == "average"
         stored = self.store_residuals() if stores else self.zeros(0)
-        self.arrays = ScaledState(self.zeros(), self.zeros(), stored, np.array([1.0, 0.0, 0.0]))
+        self.arrays = ScaledState(self.zeros(), self.zeros(), stored, np.array([1.0, 0.0, 0.0, 1.0]))
         form = (self.averages, stores, stores and bool(problem.penalty.l1))
         self.build("scaled.build_scaled", form, (self.sheet(problem.batch_size),), (NOTHING,))
 
@@ -79,7 +79,10 @@ class MisoLoop(ScaledLoop):
         self._look_up_rates()
         w = self.miso.begin_epoch(self.problem, self.gather(self.arrays.weights), self.catalyst)
         self.scatter(w, self.arrays.weights)
-        self.arrays.scalars[2] = self.problem.penalty.l1 / self.catalyst["strength"]
+        self.arrays.scalars[2:] = (
+            self.problem.penalty.l1 / self.catalyst["strength"],
+            self.catalyst["bias_boost"],
+        )
 
     def run(self, visits: Visits, alphas: Array, done: int) -> None:
         self.kernel(

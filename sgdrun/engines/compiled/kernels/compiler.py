@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -33,7 +34,12 @@ def inline(function: Function) -> Function:
 
 @functools.cache
 def from_source(source: str) -> Callable[..., Any]:
-    """The function that `engines/tracing.py` wrote."""
+    """The function that `engines/tracing.py` wrote.
+
+    Its products are kept apart from its sums. LLVM could fuse a·b + c·d in either of two ways, and its copies of
+    a loop for one thread and for two would then round differently.
+    """
+    source = re.sub(r"= (\S+) \* (\S+)$", r"= np.multiply(\1, \2)", source, flags=re.MULTILINE)
     names: dict[str, Any] = {"np": np, "__name__": __name__}
     exec(source, names)
     return inline(names["traced"])

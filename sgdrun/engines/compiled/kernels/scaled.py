@@ -61,7 +61,7 @@ def build_scaled(
             factor = -alpha / (last - first)
             add_examples(examples, batch, weights, factor / scale)
             if has_bias:
-                add_to_bias(batch, bias, factor, group)
+                add_to_bias(batch, bias, factor * scalars[3], group)
             if averages:
                 add_examples(examples, batch, lag, count * factor / scale)
                 add_to_bias(batch, lag[bias_at:], update * factor * has_bias, group)

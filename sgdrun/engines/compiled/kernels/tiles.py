@@ -129,6 +129,7 @@ def _choose(builder: Any, condition: Any, x: Any, y: Any) -> Any:
 _define([operator.add, operator.iadd], 2, _arithmetic("add"))
 _define([operator.sub, operator.isub], 2, _arithmetic("sub"))
 _define([operator.mul, operator.imul], 2, _arithmetic("mul"))
+_define([np.multiply], 2, lambda b, x, y: b.fmul(x, y))  # rounded on its own, never fused with a sum
 _define([operator.truediv], 2, _arithmetic("div"))
 _define([operator.neg], 1, lambda b, x: b.fneg(x))
 _define([operator.lt], 2, _comparison("<"))
