@@ -1,7 +1,7 @@
-"""Applying a stored run to new examples."""
+"""Applying a stored run to new examples, a block of rows at a time."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,100 +9,153 @@ import msgspec
 import numpy as np
 
 from sgdrun.config import Settings, build_config
-from sgdrun.data import targets
+from sgdrun.data import room
+from sgdrun.data.assemble import bar_if_long
 from sgdrun.data.formats import from_memory, read_file
 from sgdrun.data.matrix import Matrix
-from sgdrun.data.prepare import encode_targets
+from sgdrun.data.prepare import Part, encode_targets
 from sgdrun.data.rows import Array, as_matrix
-from sgdrun.data.source import Source
+from sgdrun.data.source import Request, Source, announce, remark_lines
 from sgdrun.errors import InputError
 from sgdrun.store.run import Run
 from sgdrun.text import csv_text
 
-READING_KEYS = ("decimal", "encoding")
-BLOCK_ROWS = 10_000
+READING_KEYS = ("decimal", "date_order", "encoding", "header", "sheet")
+BLOCK_ROWS = 1 << 15
+BLOCK_SCORES = 1 << 19
+BLOCK_FEATURES = 1 << 22
+SPARSE_ROW_VALUES = 1000  # what a sparse row may take, even where it is multiplied as a dense one
 
 
-@dataclass(frozen=True)
 class Predictions:
-    run: Run
-    scores: Array
-    notes: list[str]
-    error: float | None  # over the rows that have a target
-    rows_with_target: int
+    """Each way of asking for them works through the examples. `notes` and `error` are complete after that."""
+
+    def __init__(self, run: Run, source: Source, keep: tuple[str, ...] = ()) -> None:
+        self.run, self.source, self.keep = run, source, keep
+        self.notes: list[str] = []
+        self.error: float | None = None  # over the rows that have a target
+        self.rows_with_target = 0
 
     @property
     def values(self) -> Array:
         """In the user's own labels or units."""
-        predicted = self.run.loss.predict(self.scores)[:, 0]
+        predicted = self._gathered(lambda scores: self.run.loss.predict(scores)[:, 0])
         return np.array(self.run.recipe.classes)[predicted] if self.run.classifies else predicted
 
     @property
     def probabilities(self) -> Array:
+        self._check_probabilities()
+        return self._gathered(self.run.loss.probabilities)
+
+    def _check_probabilities(self) -> None:
         if not self.run.loss.has_probabilities:
             raise InputError(
                 f"{self.run.dir}: a {self.run.loss.name} model has no class probabilities."
                 " Ask for predictions alone."
             )
-        return self.run.loss.probabilities(self.scores)
+
+    def _gathered(self, function: Callable[[Array], Array]) -> Array:
+        gathered = np.zeros(0)
+        for rows, scores in self._scores():
+            block = function(scores)
+            if not rows[0]:
+                gathered = np.empty((len(self.source), *block.shape[1:]), block.dtype)
+            gathered[rows] = block
+        announce(self.source.place, self.notes)
+        return gathered
+
+    def _scores(self) -> Iterator[tuple[Array, Array]]:
+        recipe, source, remarks = self.run.recipe, self.source, Counter[str]()
+        weights = np.ascontiguousarray(self.run.weights.T, np.float64)
+        per_row = min(recipe.width, SPARSE_ROW_VALUES) if source.kind in ("sparse", "table") else recipe.width
+        step = min(BLOCK_ROWS, BLOCK_SCORES // weights.shape[1], BLOCK_FEATURES // per_row)
+        with bar_if_long("Predicting", len(source) * per_row) as show:
+            for span in room.spans(len(source), step):
+                rows = np.arange(span.start, span.stop)
+                yield (
+                    rows,
+                    as_matrix(source.encode(recipe, rows, "float64", remarks)) @ weights + self.run.bias,
+                )
+                show(0, span.stop * per_row)
+        self.notes = source.notes + remark_lines(remarks)
+        if self.run.status == "unconverged":
+            self.notes.append(f"the fit in {self.run.dir.name} stopped before it had converged")
+
+    def _targets(self, notes: list[str]) -> tuple[Array, Array]:
+        """The rows that have a target, and their targets as training sees them."""
+        try:
+            labels = self.source.labels(self.run.classifies)
+            if labels is not None and len(known := labels.present()):
+                return known, encode_targets(
+                    Part(self.source, labels, known), self.run.recipe, "float64", notes
+                )
+        except InputError as fault:  # the predictions do not depend on the targets
+            notes.append(f"the error is not measured: {fault}")
+        return np.zeros(0, int), np.zeros(0)
 
     def csv_blocks(self, with_probabilities: bool) -> Iterator[bytes]:
-        header, columns = ["prediction"], [self.values]
+        """Any fault in the input is found before the header is given."""
+        loss, recipe = self.run.loss, self.run.recipe
+        labels = recipe.reading.labels or recipe.classes
+        header = [*self.keep, "prediction"]
         if with_probabilities:
-            header += [f"probability_{label}" for label in self.run.recipe.classes]
-            columns += list(self.probabilities.T)
-        yield csv_text([header]).encode()
-        cells = {label: csv_text([[label]])[:-1] for label in self.run.recipe.classes}
-        for start in range(0, len(self.scores), BLOCK_ROWS):
-            first, *others = (column[start : start + BLOCK_ROWS] for column in columns)
-            predictions = [cells[label] for label in first.tolist()] if cells else _as_text(first)
-            rows = zip(predictions, *map(_as_text, others), strict=True)
-            yield ("\n".join(map(",".join, rows)) + "\n").encode()
+            self._check_probabilities()
+            header += [f"probability_{label}" for label in labels]
+        cells, notes, total = _as_cells(labels), list[str](), 0.0
+        known, y = self._targets(notes)
+        for rows, scores in self._scores():
+            predicted = loss.predict(scores)
+            columns = [_as_cells(self.source.copied(name, rows)) for name in self.keep]
+            columns.append(
+                [cells[n] for n in predicted[:, 0].tolist()] if labels else number_lines(predicted)
+            )
+            if with_probabilities:
+                columns.append(number_lines(loss.probabilities(scores)))
+            if not rows[0]:
+                yield csv_text([header]).encode()
+            yield ("\n".join(map(",".join, zip(*columns, strict=True))) + "\n").encode()
+            some = slice(*np.searchsorted(known, [rows[0], rows[-1] + 1]))
+            if len(y[some]):
+                total += float(
+                    loss.error(scores[known[some] - rows[0]] - recipe.target_mean, y[some, None]).sum()
+                )
+        self.notes += notes
+        self.error, self.rows_with_target = total / len(known) if len(known) else None, len(known)
 
 
-def _as_text(numbers: Array) -> list[str]:
+def _as_cells(values: Any) -> list[str]:
+    return [
+        value if isinstance(value, str) and value.isalnum() else csv_text([[value]])[:-1] for value in values
+    ]
+
+
+def number_lines(numbers: Array) -> list[str]:
     """The fewest digits that read back exactly. msgspec is far faster than `repr`, but JSON has no infinity."""
     if not np.isfinite(numbers).all():
-        return list(map(repr, numbers.tolist()))
-    return msgspec.json.encode(numbers.tolist())[1:-1].decode().split(",")
+        return [",".join(map(repr, row)) for row in numbers.tolist()]
+    if numbers.shape[1] == 1:
+        return msgspec.json.encode(numbers[:, 0].tolist())[1:-1].decode().split(",")
+    return msgspec.json.encode(numbers.tolist())[2:-2].decode().split("],[")
 
 
-def _read(run: Run, data: Any, options: Settings) -> Source:
+def _read(run: Run, data: Any, options: Settings, keep: tuple[str, ...]) -> Source:
     recipe = run.recipe
-    categorical = tuple(run.config.get("categorical", ())) + tuple(
-        c.name for c in recipe.columns if c.categories
-    )
-    if any(isinstance(label, str) for label in recipe.classes):
-        categorical += (recipe.target or "",)
-    config = build_config(options).replace(
-        target=recipe.target, categorical=categorical, drop=tuple(run.config.get("drop", ()))
-    )
+    as_typed = tuple(run.config.get("categorical", ()))
+    config = build_config(options).replace(target=recipe.target, categorical=as_typed)
+    request = Request(config, recipe, predicting=True, keep=keep)
     if isinstance(data, str | Path):
-        return read_file(Path(data), config, recipe)[-1]
+        return read_file(Path(data), request)[-1]
     if recipe.kind != "table":
         return Matrix(data, None, "X")
     if not hasattr(data, "columns") and (isinstance(data, dict) or np.ndim(data) != 2):
         raise InputError(
             "X: this run was trained on a table. Give a data frame; for one row, frame.iloc[[0]]."
         )
-    return from_memory(data, None, "X", config)
+    return from_memory(data, None, "X", request)
 
 
-def predict(run: Run, data: Any, options: Settings) -> Predictions:
+def predict(run: Run, data: Any, options: Settings, keep: tuple[str, ...] = ()) -> Predictions:
     """`data` is a file, an array or a frame. The options may set the `READING_KEYS`."""
-    if run.status != "finished":
+    if not run.has_model:
         raise InputError(f"{run.dir}: this run diverged, so it has no model. Train with a smaller alpha.")
-    source = _read(run, data, options)
-    notes = list(source.notes)
-    X = as_matrix(source.encode(run.recipe, np.arange(len(source)), "float64", notes))
-    scores = X @ run.weights.T.astype(np.float64) + run.bias
-    try:
-        labels = source.labels(run.classifies)
-        known = np.zeros(0, int) if labels is None else np.flatnonzero(targets.present(labels))
-        if labels is not None and len(known):
-            y = encode_targets(labels[known], run.recipe, "float64", source.place)
-            error = float(run.loss.error(scores[known] - run.recipe.target_mean, y[:, None]).mean())
-            return Predictions(run, scores, notes, error, len(known))
-    except InputError as fault:  # the predictions do not depend on the targets
-        notes.append(f"the error is not measured: {fault}")
-    return Predictions(run, scores, notes, None, 0)
+    return Predictions(run, _read(run, data, options, keep), keep)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?![0-9.]+(e[-+]?[0-9]+)?\Z)")
+FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[-+](?!([0-9.,]+(e[-+]?[0-9]+)?|[-+/]*)\Z)")
 
 
 def number(value: float | None, digits: int = 4) -> str:

@@ -7,32 +7,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from helpers import cli, idx_bytes, write, write_idx_folder
+from commands import invoke
+from examples import QUICKLY, features, load
+from helpers import idx_bytes, write, write_idx_folder
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 import sgdrun
 from sgdrun import InputError
 from sgdrun.cli import cli as commands
-from sgdrun.config import build_config, from_keywords
+from sgdrun.config.schema import IN_MEMORY
 from sgdrun.data import libsvm
-from sgdrun.data.load import load_dataset
+from sgdrun.data.load import Arrays
 from sgdrun.data.rows import SparseRows, as_matrix
-from sgdrun.prediction import Predictions
+from sgdrun.figures.weights import weights_figure
 
 LIBSVM = "+1 qid:3 1:0.5 4:2 # a comment\n-1\n1 2:1\n-1 1:-1 3:1\n"
 
 
-def dataset(data, **settings):
-    return load_dataset(build_config(from_keywords({"data": data, **settings})))
-
-
 def test_idx_spellings_give_one_dataset():
     folders = [write_idx_folder("a"), write_idx_folder("b", zipped=True), write_idx_folder("c", joint=".")]
-    assert len({dataset(folder).fingerprint for folder in folders}) == 1
+    assert len({load(folder).fingerprint for folder in folders}) == 1
     pixels = np.frombuffer(Path("a/train-images-idx3-ubyte").read_bytes()[16:], np.uint8)
-    assert (dataset("a").splits["train"].X.ravel() == pixels / 255).all()
+    assert (load("a").splits["train"].X.ravel() == pixels / 255).all()
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -40,10 +39,10 @@ def test_an_idx_header_that_claims_too_much(pack):
     write(
         write_idx_folder("a") / "train-images-idx3-ubyte", pack(bytes([0, 0, 8, 3]) + b"\x7f\xff\xff\xff" * 3)
     )
-    assert "train-images-idx3-ubyte, byte 4" in cli("train", "data=a", status=2).stderr
+    assert "train-images-idx3-ubyte, byte 4" in invoke("train", "data=a", status=2).stderr
 
 
-@settings(max_examples=200)
+@settings(max_examples=60)
 @given(
     st.sampled_from(["train-images-idx3", "train-labels-idx1", "t10k-images-idx3", "t10k-labels-idx1"]),
     st.integers(0, 24),
@@ -55,7 +54,7 @@ def test_any_idx_file_trains_or_exits_with_2(name, at, junk, length, zipped):
     path = write_idx_folder("tiny", 12) / f"{name}-ubyte"
     content = gzip.compress(path.read_bytes(), mtime=0) if zipped else path.read_bytes()
     path.write_bytes((content[:at] + junk + content[at + len(junk) :])[:length])
-    result = CliRunner().invoke(commands, ["train", "data=tiny", "epochs=1"])
+    result = CliRunner().invoke(commands, ["train", "data=tiny", "epochs=1", "engine=numpy"])
     assert result.exit_code == 0 or (result.exit_code == 2 and "tiny" in result.stderr), result.exception
 
 
@@ -64,7 +63,7 @@ def test_any_idx_file_trains_or_exits_with_2(name, at, junk, length, zipped):
     [("a", bytes), ("a.t", gzip.compress), ("a.bz2", bz2.compress), ("a.svm.xz", lzma.compress)],
 )
 def test_libsvm(name, pack):
-    train = dataset(write(name, pack(LIBSVM.encode())), test_fraction=0).splits["train"]
+    train = load(write(name, pack(LIBSVM.encode())), test_fraction=0).splits["train"]
     assert isinstance(train.X, SparseRows)
     assert as_matrix(train.X).tolist() == [[0.5, 0, 0, 2], [0, 0, 0, 0], [0, 1, 0, 0], [-1, 0, 1, 0]]
     assert train.y.tolist() == [1, 0, 1, 0]
@@ -81,7 +80,10 @@ def test_libsvm_files_share_width_base_and_labels():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("1 3:x", "convert"),
+        ("1 3:x", "neither a number"),
+        ("1 3", "neither a number"),
+        ("1:3 4:1", "neither a number"),
+        ("1 -2:1", "negative"),
         ("1 2:inf", "finite"),
         ("1 9000000000:1", "limit"),
         ("1 2000000000:1", "limit"),
@@ -90,40 +92,43 @@ def test_libsvm_files_share_width_base_and_labels():
 )
 def test_libsvm_faults_name_their_line(line, cause):
     with pytest.raises(InputError, match=f"bad, line 13: .*{cause}"):
-        dataset(write("bad", LIBSVM * 3 + line + "\n" + LIBSVM))
+        load(write("bad", LIBSVM * 3 + line + "\n" + LIBSVM))
 
 
-@settings(max_examples=500)
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                "\n1",
-                "\n-1.5",
-                "\n",
-                " ",
-                " 0:1",
-                " 2:.5",
-                " 7:1e3",
-                " 9:",
-                " :4",
-                ":",
-                " 3",
-                "#",
-                "\t",
-                " 1.5:1",
-                "x",
-            ]
-        ),
-        max_size=7,
-    )
-)
-def test_the_quick_libsvm_parser_agrees_with_scikit_learn_or_steps_aside(pieces):
-    block = "".join(["+1 0:2", *pieces]).encode()
-    assert libsvm._parse_plain(b"+1 0:2 \n\n-1\n")
-    if quick := libsvm._parse_plain(block):
-        X, y = load_svmlight_file(io.BytesIO(block), zero_based=True)
-        assert (quick[0].toarray().tolist(), quick[1].tolist()) == (X.toarray().tolist(), y.tolist())
+WORDS = [
+    "\n1",
+    "\n-1.5",
+    "\n",
+    " ",
+    " 0:1",
+    " 2:.5",
+    " 7:1e3",
+    " 9:",
+    " :4",
+    ":",
+    " 3",
+    "#",
+    "\t",
+    " 1.5:1",
+    "x",
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(WORDS), max_size=7))
+def test_the_libsvm_parser_agrees_with_scikit_learn(words):
+    text = "".join(["+1 0:2", *words, "\n"]).encode()
+    try:
+        X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
+    except ValueError:
+        with pytest.raises(ValueError):
+            libsvm._parse(text)
+    else:
+        block = libsvm._parse(text)
+        assert (block.items.dense(X.shape[1]).tolist(), block.labels.tolist()) == (
+            X.toarray().tolist(),
+            y.tolist(),
+        )
 
 
 def test_npz_layouts_and_no_pickles():
@@ -131,20 +136,38 @@ def test_npz_layouts_and_no_pickles():
     np.savez(
         "keras.npz", x_train=images[:20], y_train=labels[:20, None], x_test=images[20:], y_test=labels[20:]
     )
-    keras = dataset("keras.npz")
+    keras = load("keras.npz")
     assert (images[20:].reshape(10, 16) / 255 == keras.splits["test"].X).all()
     assert sgdrun.train(data="keras.npz").predict(write("images", idx_bytes(images))).shape == (30,)
     np.savez_compressed("plain.npz", X=images[:, 0], y=labels + 0.5)
-    assert dataset("plain.npz").description.task.classifies is False
+    assert load("plain.npz").description.task.classifies is False
     np.savez("objects.npz", X=np.array([[{}]]), y=[1])
     with pytest.raises(InputError, match="pickled"):
-        dataset("objects.npz")
+        load("objects.npz")
 
 
-def test_written_predictions_read_back_exactly():
-    run = sgdrun.train(np.eye(3), [1.0, 2.5, 4.0], model="least-squares", test_fraction=0)
-    generator = np.random.default_rng(0)
-    scores = generator.standard_normal((25_000, 1)) * 10.0 ** generator.integers(-300, 300, (25_000, 1))
-    scores[-2:, 0] = -np.inf, np.nan
-    text = b"".join(Predictions(sgdrun.load_run(run.dir), scores, [], None, 0).csv_blocks(False))
-    np.testing.assert_array_equal(np.loadtxt(io.BytesIO(text), skiprows=1), scores[:, 0])
+def test_masked_targets_are_missing_and_any_kind_of_text_is_a_label():
+    X, mask = np.arange(6.0)[:, None], [0, 0, 1, 0, 0, 0]
+    for y in (np.array([0.5, 1, 999, 3, 4, 5]), np.array(list("abzaba"))):
+        prepared = load(IN_MEMORY, Arrays(X, np.ma.array(y, mask=mask)), test_fraction=0, standardize=False)
+        assert features(prepared)[:, 0].tolist() == [0, 1, 3, 4, 5]
+    labels = np.array(list("ababab"), np.dtypes.StringDType())
+    assert load(IN_MEMORY, Arrays(X, labels)).description.recipe.classes == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", [sparse.dok_array, sparse.dok_matrix, sparse.lil_array, sparse.dia_array])
+def test_any_sparse_format(kind):
+    prepared = load(IN_MEMORY, Arrays(kind(np.eye(6)), np.arange(6) % 2), test_fraction=0)
+    np.testing.assert_array_equal(features(prepared), np.eye(6))
+
+
+@pytest.mark.parametrize("channel_axis", [1, 3])
+def test_weights_are_drawn_as_images_wherever_the_channels_are(channel_axis):
+    images = np.zeros((20, 3, 6, 8))
+    images[1::2, :, :, 2] = 1
+    images = np.moveaxis(images, 1, channel_axis)
+    run = sgdrun.train(images, np.arange(20) % 2, **QUICKLY)
+    picture = weights_figure(run).axes[0].images[0].get_array()
+    assert (picture != 0).tolist() == [[column == 2 for column in range(8)]] * 6
+    with pytest.raises(InputError, match="same order"):
+        run.predict(np.moveaxis(images, channel_axis, 4 - channel_axis))

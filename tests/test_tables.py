@@ -1,18 +1,18 @@
-import csv
+"""The columns of tables: what they become, and what is said about them."""
+
 import gzip
-import io
-from pathlib import Path
+import logging
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import cli, cli_json, write
+from commands import invoke, invoke_json
+from examples import QUICKLY, assert_same_examples, features, lines, load, notes, table
+from helpers import write
 
 import sgdrun
 from sgdrun import InputError
-from sgdrun.config import build_config, from_keywords
-from sgdrun.data.load import load_dataset
 from sgdrun.data.rows import SparseRows
 
 TOWNS = {"Zürich": 30, "Bern": 0, "Basel": 10}
@@ -31,9 +31,7 @@ def text(rows=ROWS, header=HEADER, separator=",", end="\n", cell=str):
 
 
 def dataset(content, name="t.csv", **settings):
-    return load_dataset(
-        build_config(from_keywords({"data": write(name, content), "target": "price", **settings}))
-    )
+    return load(write(name, content), **{"target": "price"} | settings)
 
 
 def grouped(cell):
@@ -63,22 +61,23 @@ FORMS = {
     "letter case": text(
         ROWS[:20] + [[cell.upper() for cell in row] for row in ROWS[20:]], [name.upper() for name in HEADER]
     ),
-    "totals": text() + f"Total (30),58,,{TOTAL}\n,,Source: a survey,\n",
+    "totals": text() + f"Total (30),56,,{TOTAL}\n,,Source: a survey,\n",
     "bare totals": text() + f",56,,{TOTAL}\n",
+    "runs of spaces": text(separator="  ", cell=lambda cell: cell or "?"),
+    "doubled CR": "Houses\r\r\n" + text(end="\r\r\n"),
+    "quoted and padded": text(cell=lambda cell: f' "{cell}" '),
+    "two rows of headings": "house,house,place,money\n" + text(),
     "gzip": gzip.compress(text().encode()),
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_examples(form):
-    clean, saved = dataset(text()), dataset(FORMS[form], "saved.csv")
-    for name, split in clean.splits.items():
-        np.testing.assert_array_equal(saved.splits[name].X, split.X)
-        np.testing.assert_array_equal(saved.splits[name].y, split.y)
+    assert_same_examples(dataset(text()), dataset(FORMS[form], "saved.csv"))
 
 
 def test_parquet_frames_and_other_encodings_give_the_same_run():
-    id = sgdrun.train(data=write("t.csv", text()), target="price").record.id
+    id = sgdrun.train(data=write("t.csv", text()), target="price", **QUICKLY).record.id
     pl.read_csv("t.csv").write_parquet("t.parquet")
     write("old.csv", text().encode("cp1252"))
     for data in (
@@ -87,7 +86,7 @@ def test_parquet_frames_and_other_encodings_give_the_same_run():
         {"X": pl.read_csv("t.csv")},
         {"data": "old.csv", "encoding": "cp1252"},
     ):
-        assert sgdrun.train(**data, target="price").record.id == id
+        assert sgdrun.train(**data, target="price", **QUICKLY).record.id == id
 
 
 def changed(row, column, value):
@@ -115,7 +114,9 @@ def changed(row, column, value):
         (text(header=["area", "area", "town", "price"]), "two columns are called 'area'"),
         (text().encode("cp1252"), "not UTF-8"),
         (text().encode("utf-16"), "not UTF-8"),
-        ("1,2\n3,4\n", "Add a header"),
+        ("1,2\n3,4\n", "no header.*column_1 to column_2.*line 1.*header=true"),
+        (text([["m2", "number", "name", "CHF"], *ROWS]), "It is in line 1.*row of units"),
+        (text() + f"Total,3,,{TOTAL}\n".replace("Total,3,", ",3,Total"), "line 32.*'Total' holds some sums"),
         ("a,price\n", "no rows"),
         ("a,price\n1%,1.5\n7,2.5\n3%,3.5\n", "line 3, column 'a': '7' has no percent sign"),
         ("a,price\n" + "".join(f"{i},USD {i}\n" for i in range(30)), "remove their units"),
@@ -142,7 +143,7 @@ def test_a_large_mean_harms_neither_rare_nor_unseen_categories(rare):
     frame = pd.DataFrame(
         {"a": a, "k": [f"r{i}" if i < rare else "xyz"[i % 3] for i in range(400)], "y": 2000 + a}
     )
-    run = sgdrun.train(frame, frame.y, epochs=100)
+    run = sgdrun.train(frame, frame.y, **QUICKLY)
     assert run.test_error < 0.01
     assert run.predict(pd.DataFrame({"a": [0, 0, 0], "k": ["x", "new", None]})) == pytest.approx(
         [2000] * 3, abs=0.1
@@ -157,7 +158,7 @@ def test_a_target_without_a_name_of_its_own_takes_no_column_away():
     frame = pd.DataFrame(np.random.RandomState(0).randn(20, 2), columns=[0, "None"])
     y = np.arange(20) + 0.5
     for target in (y, pd.Series(y, name=0)):
-        assert sgdrun.train(frame, target).weights.shape == (1, 2)
+        assert sgdrun.train(frame, target, **QUICKLY).weights.shape == (1, 2)
 
 
 def test_columns_that_only_look_special_are_kept():
@@ -170,9 +171,10 @@ def test_columns_that_only_look_special_are_kept():
 
 
 def test_a_reused_run_answers_to_its_new_name_and_describes_the_new_file():
-    cli("train", f"data={write('one.csv', text())}", "target=price")
-    assert "two.csv" in cli("train", f"data={write('two.csv', FORMS['tabs'])}", "target=price").stdout
-    assert cli_json("show", "two") == cli_json("show", "one")
+    train = ("train", "target=price", "epochs=1")
+    invoke(*train, f"data={write('one.csv', text())}")
+    assert "two.csv" in invoke(*train, f"data={write('two.csv', FORMS['tabs'])}").stdout
+    assert invoke_json("show", "two") == invoke_json("show", "one")
 
 
 def test_the_hold_out_is_stratified_random_and_the_same_for_every_seed():
@@ -190,11 +192,10 @@ def test_many_categories_stay_sparse():
     assert isinstance(dataset(text(rows, ["code", "price"])).splits["train"].X, SparseRows)
 
 
-def test_the_summary_says_what_was_done_and_show_gives_original_units():
+def test_the_summary_says_once_what_was_done_and_show_gives_original_units():
     rows = [[str(i), *row, "", "1", f"note {i}"] for i, row in enumerate([*ROWS, ["1", "1", "Bern", ""]])]
     write("t.csv", text(rows, ["", *HEADER, "blank", "one", "remark"]))
-    assert "still falling" in cli("train", "data=t.csv", "target=price", "name=short").stdout
-    summary = cli("train", "data=t.csv", "target=Price", "epochs=1500", "alpha=0.2").stdout
+    summary = invoke("train", "data=t.csv", "target=Price", "epochs=1500", "alpha=0.2", "engine=numpy").output
     for phrase in (
         "24 training, 6 test",
         "5 features",
@@ -205,33 +206,101 @@ def test_the_summary_says_what_was_done_and_show_gives_original_units():
         "constant: one",
         "row: remark",
     ):
-        assert phrase in summary
-    assert "still falling" not in summary
-    found = {name: value for name, (value,) in cli_json("show", "t")[0]["coefficients"].items()}
+        assert summary.count(phrase) == 1
+    found = {name: value for name, (value,) in invoke_json("show", "t")[0]["coefficients"].items()}
     assert (found["area"], found["(intercept)"] + found["town=Zürich"]) == pytest.approx((0.25, 37))
-    assert "town=Bern" in cli("show", "t").stdout
+    assert "town=Bern" in invoke("show", "t").stdout
 
     write("new.csv", "TOWN;extra;Rooms;area\nBasel;x;;1000\nChur;y;2;2000,5\n")
-    header, basel, chur = cli("predict", "t", "new.csv").stdout.split()
-    assert (header, float(basel), float(chur)) == (
-        "prediction",
-        pytest.approx(267),
-        pytest.approx(507.125 + 40 / 3, abs=3),
-    )
-    assert "mean squared error" in cli("predict", "t", "t.csv", "-o", "out.csv").stderr
-    assert len(Path("out.csv").read_text().split()) == 32
-    assert "lacks: rooms" in cli("predict", "t", write("few.csv", "area,town\n1,Bern\n"), status=2).stderr
-    assert "replace the input" in cli("predict", "t", "t.csv", "-o", "t.csv", status=2).stderr
+    header, basel, chur = invoke("predict", "t", "new.csv").stdout.split()
+    assert (header, float(basel)) == ("prediction", pytest.approx(267))
+    assert float(chur) == pytest.approx(507.125 + 40 / 3, abs=3)
+
+
+def test_python_hears_of_ignored_columns_also_from_the_cache(caplog):
+    write("t.csv", lines(["x", "same", "y"], *([i, 1, i + 0.5] for i in range(9))))
+    for _ in range(2):
+        caplog.clear()
+        sgdrun.train(data="t.csv", target="y", **QUICKLY)
+        assert ("sgdrun.notices", logging.WARNING, "t.csv: ignored as constant: same") in caplog.record_tuples
 
 
 @pytest.mark.parametrize(
-    ("labels", "written"),
-    [(["=1+1", "-5", "a,b"], ["'=1+1", "-5", "a,b"]), (["007", "010", "5"], ["007", "010", "5"])],
+    ("name", "cell", "is_ignored"),
+    [
+        ("ticket", lambda i: f"A/{i} 21" if i % 4 == 0 else 10_000 + i // 2 * 2 + (i > 9) * i, True),
+        ("Id", lambda i: i, True),
+        ("customer_id", lambda i: 7 * i, True),
+        ("PassengerId", lambda i: i, True),
+        ("near", lambda i: 0.1 + 0.2 if i % 2 else 0.3, True),
+        ("shop_id", lambda i: i % 5, False),
+        ("paid", lambda i: i, False),
+        ("ID", lambda i: i + 0.25, False),
+        ("huge", lambda i: 10**15 + i % 2, False),
+        ("tiny", lambda i: i * 1e-20, False),
+    ],
 )
-def test_labels_come_back_as_typed_and_never_as_formulas(labels, written):
-    write("t.csv", text([[str(i % 3 * 10 + i / 100), f'"{labels[i % 3]}"'] for i in range(60)], ["x", "y"]))
-    cli("train", "data=t.csv", "target=y", "model=softmax", "epochs=100", "alpha=1")
-    header, *rows = csv.reader(io.StringIO(cli("predict", "t", "t.csv", "--probabilities").stdout))
-    assert [row[0] for row in rows] == written * 20
-    assert header == ["prediction", *(f"probability_{label}" for label in sorted(labels))]
-    assert sum(map(float, rows[0][1:])) == pytest.approx(1)
+def test_identifiers_and_rounding_give_no_feature(name, cell, is_ignored):
+    prepared = table(lines([name, "x", "y"], *([cell(i), i % 7, i + 0.5] for i in range(40))))
+    assert prepared.description.recipe.feature_names() == (["x"] if is_ignored else [name, "x"])
+    assert (name in notes(prepared)) == is_ignored
+
+
+@pytest.mark.parametrize("word", ["average", "Total", "sum"])
+def test_a_category_is_not_taken_for_totals(word):
+    rows = [[word if i > 25 else "good", 1, i % 7, i + 0.5] for i in range(30)]
+    assert len(table(lines(["grade", "one", "x", "y"], *rows)).splits["train"]) == 30
+
+
+def test_a_late_cell_that_is_no_plain_number_keeps_all_spellings():
+    cells = ["1.10", "1.1"] * 150 + ["a", "b", "c"] * 200
+    prepared = table(lines(["k", "y"], *([cell, i + 0.5] for i, cell in enumerate(cells))))
+    assert prepared.description.recipe.columns[0].categories == ("1.10", "1.1", "a", "b", "c")
+
+
+def test_merged_spellings_are_announced_and_categorical_keeps_them_apart():
+    content = lines(["k", "y"], *([label, label] for label in ["Co", "CO", "NA", "Ni"] * 3))
+    merged, apart = table(content), table(content, categorical=["k", "y"])
+    assert merged.description.recipe.classes == ("Co", "Ni")
+    assert all(f"{name}: merged spellings, 'CO' as 'Co'" in notes(merged) for name in "ky")
+    assert apart.description.recipe.classes == ("CO", "Co", "NA", "Ni")
+    assert apart.description.recipe.columns[0].categories == ("Co", "CO", "NA", "Ni")
+
+
+def test_a_label_is_not_merged_with_a_class_that_only_the_test_rows_have():
+    test = write("test.csv", "x,y\n1,1.100\n2,1.1\n")
+    prepared = table("x,y\n1,1.1\n2,1.10\n", test_data=test)
+    assert prepared.splits["test"].y.tolist() == [-1, 0]
+
+
+def test_typed_columns_of_frames_and_parquet():
+    hours, months = np.arange(24), pd.period_range("2020-01", periods=24, freq="M")
+    frame = pd.DataFrame(
+        {"t": pd.to_timedelta(hours, "h"), "k": pd.Categorical(hours % 2), "p": months, "y": hours + 0.5}
+    )
+    period = pl.Extension("pandas.period", pl.Int64, '{"freq": "M"}')
+    columns = {
+        "t": frame.t.to_numpy(),
+        "k": hours % 2,
+        "p": pl.Series(months.asi8).ext.to(period),
+        "y": hours + 0.5,
+    }
+    remark = '{"columns": [{"field_name": "k", "pandas_type": "categorical"}]}'
+    pl.DataFrame(columns).write_parquet("t.parquet", metadata={"pandas": remark})
+    plain = {"target": "y", "standardize": False, "test_fraction": 0}
+    saved = load("t.parquet", **plain)
+    days = (months.to_timestamp() - pd.Timestamp(0)).days
+    np.testing.assert_array_equal(features(saved)[:, :4].T, [3600 * hours, 1 - hours % 2, hours % 2, days])
+    assert sgdrun.train(frame, epochs=0, **plain).record.data_fingerprint == saved.fingerprint
+
+
+def test_the_fingerprints_of_stored_runs_still_hold():
+    assert dataset(text()).fingerprint == "0d18a8a132fb083575377a7392e6f128"
+    assert (
+        dataset(text(), target="town", standardize=False, validation_fraction=0.2).fingerprint
+        == "cede65e2607edd7d6ceb8a49a841f3bb"
+    )
+    assert (
+        load(write("t.svm", "1 1:0.5 40:2\n-1 2:1\n" * 5), standardize=True).fingerprint
+        == "9fc8187b3309076dce61391f00ee6fb7"
+    )

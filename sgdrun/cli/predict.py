@@ -1,18 +1,18 @@
 """`predict`."""
 
+import itertools
 from pathlib import Path
 
 import click
 
 from sgdrun.cli.common import runs_dir_option, say
-from sgdrun.errors import InputError
 from sgdrun.text import counted, metric_text
 
 
 @click.command()
 @click.argument("reference", metavar="RUN")
 @click.argument("file", type=click.Path(path_type=Path))
-@click.argument("words", metavar="[decimal=...] [encoding=...]", nargs=-1)
+@click.argument("words", metavar="[KEY=VALUE]...", nargs=-1)
 @click.option(
     "-o",
     "--output",
@@ -22,6 +22,9 @@ from sgdrun.text import counted, metric_text
 @click.option(
     "-p", "--probabilities", "--proba", is_flag=True, help="Add a column of probabilities for each class."
 )
+@click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="Copy a column, such as an id, beside the predictions."
+)
 @runs_dir_option
 def predict(
     reference: str,
@@ -29,19 +32,25 @@ def predict(
     words: tuple[str, ...],
     output: Path | None,
     probabilities: bool,
+    keep: tuple[str, ...],
     runs_dir: Path,
 ) -> None:
-    """Write a run's predictions for FILE as CSV, one row for each of its rows."""
+    """Write a run's predictions for FILE as CSV, one row for each of its rows.
+
+    FILE is read as the training file was. The keys decimal, date_order, encoding, header and sheet say otherwise.
+    """
     from sgdrun import prediction
     from sgdrun.config import from_overrides
     from sgdrun.files import replacing
     from sgdrun.store.catalog import find_run
+    from sgdrun.store.outputs import check_output
 
-    if output and output.exists() and file.exists() and output.samefile(file):
-        raise InputError(f"{output}: the predictions would replace the input. Choose another file for -o.")
     run = find_run(runs_dir, reference)
-    predictions = prediction.predict(run, file, from_overrides(words, prediction.READING_KEYS))
+    if output:
+        check_output(output, [file, *run.inputs()])
+    predictions = prediction.predict(run, file, from_overrides(words, prediction.READING_KEYS), keep)
     blocks = predictions.csv_blocks(probabilities)
+    blocks = itertools.chain([next(blocks)], blocks)  # a fault in the input shows before any output is opened
     if output and (output.is_file() or not output.exists()) and not output.is_symlink():
         with replacing(output) as draft, draft.open("wb") as stream:
             stream.writelines(blocks)

@@ -4,16 +4,21 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sgdrun.config import Config
-from sgdrun.data import idx
+from sgdrun.data import forks, idx
 from sgdrun.data.compressed import SUFFIXES, open_data
-from sgdrun.data.dataset import Recipe
 from sgdrun.data.matrix import Matrix
-from sgdrun.data.source import Source
+from sgdrun.data.source import Request, Source
 from sgdrun.errors import InputError
 
 LIBSVM_ROW = re.compile(rb"\s*[-+\d.eE,]+\s+(qid:\S+\s+)?-?\d+:[-+\w.]+(\s+\S+:|\s*#|\s*$)")
-SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+SIGNATURES = {  # each has a byte that no heading holds
+    rb"PK\x03\x04": "zip",
+    rb"\x93NUMPY": "npz",
+    rb"PAR1[\x00-\x08\x0e-\x1f]": "parquet",
+    rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x08]": "images",
+    rb"\xd0\xcf\x11\xe0": "workbook",
+}
 
 
 def files_of(path: Path) -> list[Path]:
@@ -27,24 +32,29 @@ def format_of(path: Path) -> str:
     if files_of(path) != [path]:
         return "idx"
     suffix = (path.with_suffix("") if path.suffix.lower() in SUFFIXES else path).suffix.lower()
-    if suffix in SPREADSHEETS:
-        raise InputError(f"{path}: sgdrun does not read workbooks. Save the sheet as CSV UTF-8.")
+    if suffix == ".numbers":
+        raise InputError(f"{path}: sgdrun does not read Numbers documents. Export it as Excel or CSV.")
     with open_data(path) as file:
         start = file.read(1 << 20)
     if not start.strip():
         raise InputError(f"{path}: the file is empty. Check that it was saved.")
-    for magic, name in (
-        (b"PK\x03\x04", "npz"),
-        (b"\x93NUMPY", "npz"),
-        (b"PAR1", "parquet"),
-        (b"\0\0\x08", "images"),
-    ):
-        if start.startswith(magic):
-            return name
+    for signature, name in SIGNATURES.items():
+        if re.match(signature, start):
+            return _zip_format(path, suffix) if name == "zip" else name
     lines = start.removeprefix(b"\xef\xbb\xbf").splitlines()[:1000]
     if suffix in (".svm", ".libsvm", ".svmlight") or (suffix not in (".csv", ".tsv") and _is_libsvm(lines)):
         return "libsvm"
     return "csv"
+
+
+def _zip_format(path: Path, suffix: str) -> str:
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "workbook" if WORKBOOK_MEMBERS & set(archive.namelist()) else "npz"
+    except zipfile.BadZipFile:  # its reader will say what is wrong
+        return "npz" if suffix == ".npz" else "workbook"
 
 
 def _is_libsvm(lines: list[bytes]) -> bool:
@@ -53,12 +63,9 @@ def _is_libsvm(lines: list[bytes]) -> bool:
     return bool(rows) and 2 * sum(bool(LIBSVM_ROW.match(row)) for row in with_features) >= len(with_features)
 
 
-def read_file(path: Path, config: Config, recipe: Recipe | None = None) -> list[Source]:
-    """The examples in a file, and then its own test examples if it has any.
-
-    `recipe` is given for new input to a trained model.
-    """
-    kind = format_of(path)
+def read_file(path: Path, request: Request) -> list[Source]:
+    """The examples in a file, and then its own test examples if it has any."""
+    kind, recipe = format_of(path), request.trained
     if kind == "idx":
         return [*idx.read_folder(path)]
     if kind == "images":
@@ -69,18 +76,20 @@ def read_file(path: Path, config: Config, recipe: Recipe | None = None) -> list[
         from sgdrun.data.npz import read_npz
 
         return [*read_npz(path)]
-    if kind == "libsvm":
+    if kind == "libsvm" and not (recipe and recipe.kind == "table"):  # one column of numbers could be either
         from sgdrun.data.libsvm import read_libsvm
 
         return [*read_libsvm([path], recipe)]
+    forks.before_reading(path)
     from sgdrun.data.tables import read_table
 
-    return [read_table(path, kind, config, recipe)]
+    return [read_table(path, kind, request)]
 
 
-def from_memory(X: Any, y: Any, place: str, config: Config) -> Source:
+def from_memory(X: Any, y: Any, place: str, request: Request) -> Source:
     if not hasattr(X, "columns"):
         return Matrix(X, y, place)
+    forks.before_reading(place)
     from sgdrun.data.tables import from_frame
 
-    return from_frame(X, y, place, config)
+    return from_frame(X, y, place, request)

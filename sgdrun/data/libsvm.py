@@ -1,117 +1,187 @@
-"""LIBSVM files, a block of lines at a time. Polars reads plain blocks, and scikit-learn all others."""
+"""LIBSVM files, a block of lines at a time. With a word on each line a block is a table, which Polars reads."""
 
-import io
 import re
+from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
-from sgdrun.data.compressed import open_data
-from sgdrun.data.dataset import Recipe
-from sgdrun.data.matrix import Matrix
-from sgdrun.data.rows import MAX_FEATURES, Array
+from sgdrun.data import forks, room
+from sgdrun.data.assemble import from_items
+from sgdrun.data.compressed import line_blocks
+from sgdrun.data.dataset import Kind, Recipe
+from sgdrun.data.matrix import Matrix, check_features, spreads_from_squares, within_range
+from sgdrun.data.rows import MAX_FEATURES, Array, Items, Rows
+from sgdrun.data.source import Source
+from sgdrun.data.targets import Labels
 from sgdrun.errors import InputError, quoted
+from sgdrun.threads import helper_threads
 
-BLOCK_BYTES = 1 << 22
-HUGE_INDEX = re.compile(rb"(?m)^[^#\n]*?[ \t]\+?0*([1-9]\d{8,}):")  # nine digits: MAX_FEATURES and up
+SKIPPED = re.compile(rb"#[^\n]*|[ \t]qid:[^\s#]+")
+WORD_PER_LINE = bytes.maketrans(b" \t", b"\n\n")
+SCHEMA = {"index": pl.Int64, "value": pl.Float64, "label": pl.Float64}
+BLOCKS_IN_HAND = 3
 
 
-def read_libsvm(paths: list[Path], recipe: Recipe | None = None) -> list[Matrix]:
+class _Block(NamedTuple):
+    items: Items
+    labels: Array
+    lines: Array  # of the rows, counted from 0 within the block
+    line_count: int
+
+
+class _Fault(ValueError):
+    pass
+
+
+def _parse(text: bytes) -> _Block:
+    """Each line starts with `::`, so that its label falls into a column of its own."""
+    if b"#" in text or b"q" in text:
+        text = SKIPPED.sub(b"", text)
+    codes = np.frombuffer(text, np.uint8)
+    starts = np.append(0, np.flatnonzero(codes == ord("\n"))[:-1] + 1)
+    if np.isin(codes[starts], list(b" \t")).any():
+        return _parse(re.sub(rb"(?m)^[ \t]+", b"", text))
+    table = (b"index:value:label\n" + text).replace(b"\n", b"\n::").translate(WORD_PER_LINE)
+    try:
+        words = pl.read_csv(table, separator=":", quote_char=None, schema=SCHEMA)
+    except pl.exceptions.PolarsError:
+        raise _Fault("a word is neither a number nor index:value") from None
+    is_item, has_value, is_label = (words[name].is_not_null() for name in SCHEMA)
+    columns, values, labels = (words[name].drop_nulls().to_numpy() for name in SCHEMA)
+    lines = np.flatnonzero(codes[starts] != ord("\n"))
+    colons = np.count_nonzero(codes == ord(":"))
+    if len(labels) != len(lines) or len(columns) != colons or not is_item.equals(has_value):
+        raise _Fault("a word is neither a number nor index:value")
+    if not (np.isfinite(values).all() and np.isfinite(labels).all()):
+        raise _Fault("a value is not a finite number")
+    if len(columns) and not 0 <= columns.min() <= columns.max() < MAX_FEATURES:
+        raise _Fault(f"an index is negative, or past the limit of {MAX_FEATURES:,} features")
+    # Before a label there are the earlier items, and words that are none: labels, and gaps.
+    others = (~is_item).arg_true().to_numpy().astype(np.int64)
+    firsts = (others - np.arange(len(others)))[is_label.gather(others).to_numpy()]
+    columns = columns.astype(np.int32)
+    if not np.isin(np.flatnonzero(columns[1:] <= columns[:-1]) + 1, firsts).all():
+        raise _Fault("the indices are not sorted")
+    return _Block(Items(np.diff(firsts, append=len(columns)), columns, values), labels, lines, len(starts))
+
+
+def _error(path: Path, text: bytes, first_line: int) -> InputError:
+    """The parser names no line, so find it by halving."""
+    lines, cause = text.splitlines(keepends=True), ""
+    while not cause or len(lines) > 1:
+        half = max(1, len(lines) // 2)
+        try:
+            _parse(b"".join(lines[:half]))
+            lines, first_line, cause = lines[half:], first_line + half, ""
+        except _Fault as fault:
+            lines, cause = lines[:half], str(fault)
+    return InputError(
+        f"{path}, line {first_line}: {quoted(lines[0].decode(errors='replace').strip())} cannot be read"
+        f" ({cause}). Write 'label index:value ...' with rising indices."
+    )
+
+
+def _parsed_ahead(path: Path) -> Iterator[tuple[bytes, Future[_Block]]]:
+    waiting: deque[tuple[bytes, Future[_Block]]] = deque()
+    for text in line_blocks(path, "utf-8", errors="replace"):  # a comment may hold anything
+        waiting.append((text, helper_threads().submit(_parse, text)))
+        if len(waiting) == BLOCKS_IN_HAND:
+            yield waiting.popleft()
+    yield from waiting
+
+
+class SparseFile(Source):
+    kind: Kind = "sparse"
+
+    def __init__(self, path: Path) -> None:
+        forks.before_reading(path)
+        self.place, self.notes = str(path), list[str]()
+        self.pieces, self.lines, self.bounds = list[Items](), list[Array](), [0]
+        self.first_index, self.width = 1, 1  # until `read_libsvm` has seen all the files
+        self.lowest, self.highest = 1, 0
+        shelf, labels, line = room.Shelf(), [np.zeros(0)], 1
+        for text, future in _parsed_ahead(path):
+            try:
+                block = future.result()
+            except _Fault:
+                raise _error(path, text, line) from None
+            self.lowest = int(block.items.columns.min(initial=self.lowest))
+            self.highest = int(block.items.columns.max(initial=self.highest))
+            self.pieces.append(Items(*map(shelf.keep, block.items)))
+            self.lines.append(shelf.keep(block.lines + line))
+            self.bounds.append(self.bounds[-1] + len(block.labels))
+            labels.append(shelf.keep(block.labels))
+            line += block.line_count
+        if not len(self):
+            raise InputError(f"{path}: the file has no rows. Check that it was saved.")
+        self.y = Labels(room.joined(labels))
+
+    def __len__(self) -> int:
+        return self.bounds[-1]
+
+    def labels(self, as_classes: bool | None) -> Labels:
+        return self.y
+
+    def where(self, row: int) -> str:
+        number, (within,) = next(room.by_piece(self.bounds, np.array([row])))
+        return f"{self.place}, line {self.lines[number][within]}"
+
+    def _items(self, rows: Array) -> Iterator[Items]:
+        for number, within in room.by_piece(self.bounds, rows):
+            lengths, columns, values = self.pieces[number]
+            is_chosen = np.zeros(len(lengths), bool)
+            is_chosen[within] = True
+            wanted = np.repeat(is_chosen, lengths)
+            if (
+                self.highest >= self.width + self.first_index
+            ):  # features that training never saw have no weight
+                wanted &= columns < self.width + self.first_index
+                lengths = np.bincount(
+                    np.repeat(np.arange(len(lengths)), lengths)[wanted], minlength=len(lengths)
+                )
+            yield Items(lengths[within], columns[wanted] - self.first_index, values[wanted])
+
+    def learn(self, rows: Array, standardize: bool, centre: bool, notes: list[str]) -> Recipe:
+        spreads = np.zeros(0)
+        if standardize:
+            squares = np.zeros(self.width)
+            for items in self._items(rows):
+                with np.errstate(over="ignore"):
+                    np.add.at(squares, items.columns, items.values**2 * (1 / len(rows)))
+            spreads = spreads_from_squares(squares, self.place)
+        scale = tuple(spreads.tolist())
+        return Recipe(self.kind, self.width, scale=scale, divisor=1.0, first_index=self.first_index)
+
+    def encode(self, recipe: Recipe, rows: Array, dtype: str, remarks: Counter[str]) -> Rows:
+        check_features(recipe, self.width, self.place)
+        blocks = self._items(rows)
+        if recipe.centre or recipe.image_shape:  # the model was trained on an array
+            dense = Matrix(np.vstack([items.dense(self.width) for items in blocks]), None, self.place)
+            return dense.encode(recipe, np.arange(len(rows)), dtype, remarks)
+        if recipe.scale:
+            factors = 1 / np.array(recipe.scale)
+            blocks = (items._replace(values=items.values * factors[items.columns]) for items in blocks)
+        encoded = from_items(blocks, len(rows), self.width, dtype)
+        return within_range(encoded, self.place) if dtype == "float32" else encoded
+
+
+def read_libsvm(paths: list[Path], recipe: Recipe | None = None) -> list[SparseFile]:
     """The files with one width and one index base: the recipe's, if there is one."""
-    parsed = [_read(path) for path in paths]
-    with_index_zero = [path for path, (X, _) in zip(paths, parsed, strict=True) if (X.indices == 0).any()]
-    first = 0 if with_index_zero else 1
+    files = [SparseFile(path) for path in paths]
+    lowest = min(files, key=lambda file: file.lowest)
+    first = lowest.lowest
     if recipe and recipe.first_index is not None:
         if first < recipe.first_index:
             raise InputError(
-                f"{with_index_zero[0]}: it has the index 0, but the training data counts from 1. Renumber it."
+                f"{lowest.place}: it has the index 0, but the training data counts from 1. Renumber it."
             )
         first = recipe.first_index
-    width = recipe.width if recipe else max(1, *(X.shape[1] - first for X, _ in parsed))
-    matrices = []
-    for path, (X, y) in zip(paths, parsed, strict=True):
-        X.resize(X.shape[0], width + first)  # features that training never saw have no weight
-        X.indices -= first
-        shifted = sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width))
-        matrices.append(Matrix(shifted, y, str(path), first))
-    return matrices
-
-
-def _read(path: Path) -> tuple[Any, Array]:
-    blocks = [_parse_plain(block) or _parse_block(path, block, line) for block, line in _blocks(path)]
-    width = max(X.shape[1] for X, _ in blocks)
-    for X, _ in blocks:
-        X.resize(X.shape[0], width)
-    return sparse.vstack([X for X, _ in blocks], format="csr"), np.concatenate([y for _, y in blocks])
-
-
-def _blocks(path: Path) -> Iterator[tuple[bytes, int]]:
-    """Whole lines, with the number of the first."""
-    line = 1
-    with open_data(path) as file:
-        while block := file.read(BLOCK_BYTES) + file.readline():
-            block = block.removeprefix(b"\xef\xbb\xbf")
-            block = b"\n".join([*block.splitlines(), b""]) if b"\r" in block else block
-            yield block, line
-            line += block.count(b"\n")
-
-
-def _parse_plain(block: bytes) -> tuple[Any, Array] | None:
-    """Three times as fast: with a word on each line, the block is a table. None for anything unusual."""
-    block = b"\n" + block
-    if b"\n " in block or b"::" in block:
-        return None
-    table = b"index:value:label" + block.replace(b"\n", b"\n::").replace(b" ", b"\n")
-    schema = {"index": pl.Int32, "value": pl.Float64, "label": pl.Float64}
-    try:
-        words = pl.read_csv(table, separator=":", quote_char=None, schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    is_item, has_value, is_label = (words[name].is_not_null().to_numpy() for name in schema)
-    indices, values, y = (words[name].drop_nulls().to_numpy(writable=True) for name in schema)
-    if not len(indices) or not len(y) or len(indices) != block.count(b":") or (is_item != has_value).any():
-        return None
-    starts = np.append(np.cumsum(is_item, dtype=np.int32)[is_label], np.int32(len(indices)))
-    if not (
-        0 <= indices.min() <= indices.max() < MAX_FEATURES
-        and np.isfinite(values).all()
-        and np.isfinite(y).all()
-    ):
-        return None
-    X = sparse.csr_array((values, indices, starts), (len(y), int(indices.max()) + 1))
-    return (X, y) if X.has_canonical_format else None
-
-
-def _parse(block: bytes) -> tuple[Any, Array]:
-    from sklearn.datasets import load_svmlight_file
-
-    X, y = load_svmlight_file(io.BytesIO(block), zero_based=True)
-    if not (np.isfinite(X.data).all() and np.isfinite(y).all()):
-        raise ValueError("a value is not a finite number")
-    return sparse.csr_array((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape), y
-
-
-def _parse_block(path: Path, block: bytes, first_line: int) -> tuple[Any, Array]:
-    if huge := HUGE_INDEX.search(block):
-        line = first_line + block.count(b"\n", 0, huge.start())
-        raise InputError(
-            f"{path}, line {line}: the index {huge[1][:30].decode()} is past the limit of {MAX_FEATURES:,}"
-            " features. Renumber or hash them."
-        )
-    try:
-        return _parse(block)
-    except (ValueError, OverflowError) as error:
-        lines = block.splitlines(keepends=True)
-        if len(lines) == 1:
-            raise InputError(
-                f"{path}, line {first_line}: {quoted(block.decode(errors='replace').strip())} cannot be read "
-                f"({str(error)[:100].rstrip('.')}). Write 'label index:value ...' with rising indices."
-            ) from None
-        half = len(lines) // 2  # the parser names no line, so find it by halving
-        _parse_block(path, b"".join(lines[:half]), first_line)
-        _parse_block(path, b"".join(lines[half:]), first_line + half)
-        raise
+    width = recipe.width if recipe else max(1, *(file.highest + 1 - first for file in files))
+    for file in files:
+        file.first_index, file.width = first, width
+    return files

@@ -12,16 +12,26 @@ from sgdrun.config.schema import IN_MEMORY
 from sgdrun.data import cache, idx, meter
 from sgdrun.data.dataset import Column, Dataset, Recipe
 from sgdrun.data.formats import files_of, format_of, from_memory, read_file
-from sgdrun.data.matrix import Matrix
-from sgdrun.data.prepare import prepare
-from sgdrun.data.source import Source
+from sgdrun.data.matrix import Matrix, weight_array
+from sgdrun.data.prepare import TestReader, prepare
+from sgdrun.data.source import Request, Source, announce
 from sgdrun.data.targets import Task
 from sgdrun.errors import InputError
 from sgdrun.files import digest, file_digest, source_digest
 
 log = logging.getLogger(__name__)
 
-TABLE_KEYS = ("target", "drop", "categorical", "decimal", "encoding")
+TABLE_KEYS = (
+    "target",
+    "weight",
+    "drop",
+    "categorical",
+    "decimal",
+    "date_order",
+    "encoding",
+    "header",
+    "sheet",
+)
 SPLIT_KEYS = ("test_fraction", "validation_fraction", "split", "shuffle_seed")
 OPTION_KEYS = (*TABLE_KEYS, *SPLIT_KEYS, "dtype", "model", "bias", "standardize", "class_weight")
 ANNOUNCE_ABOVE_BYTES = 5_000_000
@@ -39,21 +49,35 @@ class Arrays(NamedTuple):
 
 def data_key(config: Config) -> tuple[Any, ...]:
     """Configs with equal keys share one dataset."""
-    return config.data, config.test_data, *(getattr(config, key) for key in OPTION_KEYS)
+    return config.data, config.test_data, *(config.get(key) for key in OPTION_KEYS)
 
 
 def load_dataset(config: Config, arrays: Arrays | None = None, task: Task | None = None) -> Dataset:
     """`task` is what the config's model asks of the targets. Without one, the targets decide."""
     if config.data == "meter-readings":
-        return _meter_dataset(config, task)
-    if config.data == IN_MEMORY:
-        if arrays is None:
-            raise config.error(
-                "data", "this run's data came from Python. Pass it to sgdrun.train, or set data."
-            )
-        source = from_memory(arrays.X, arrays.y, "X", config)
-        test = None if arrays.X_test is None else from_memory(arrays.X_test, arrays.y_test, "X_test", config)
-        return _prepare(config, task, source, test)
+        dataset = _meter_dataset(config, task)
+    elif config.data == IN_MEMORY:
+        dataset = _from_arrays(config, task, arrays)
+    else:
+        dataset = _from_files(config, task)
+    announce("X" if config.data == IN_MEMORY else Path(config.data).name, dataset.description.notes)
+    return dataset
+
+
+def _from_arrays(config: Config, task: Task | None, arrays: Arrays | None) -> Dataset:
+    if arrays is None:
+        raise config.error("data", "this run's data came from Python. Pass it to sgdrun.train, or set data.")
+    source = from_memory(arrays.X, arrays.y, "X", Request(config))
+    if arrays.weights is not None:
+        source.given_weights = weight_array(arrays.weights, len(source))
+
+    def read_test(recipe: Recipe) -> Source:
+        return from_memory(arrays.X_test, arrays.y_test, "X_test", Request(config, recipe))
+
+    return _prepare(config, task, source, None if arrays.X_test is None else read_test)
+
+
+def _from_files(config: Config, task: Task | None) -> Dataset:
     paths = [idx.MNIST_FOLDER if config.data == "mnist" else Path(config.data)]
     paths += [Path(config.test_data)] if config.test_data else []
     try:
@@ -64,15 +88,19 @@ def load_dataset(config: Config, arrays: Arrays | None = None, task: Task | None
         return dataset
     if sum(file.stat().st_size for file in files_of(paths[0])) > ANNOUNCE_ABOVE_BYTES:
         log.info("Preparing %s; later runs take it from the cache.", Path(config.data).name)
+    dataset = _read_and_prepare(config, task, paths)
+    was_edited = key != _content_key(config, task, paths)
+    return dataset if was_edited else cache.keep(key, dataset)
+
+
+def _read_and_prepare(config: Config, task: Task | None, paths: list[Path]) -> Dataset:
     if len(paths) == 2 and {format_of(path) for path in paths} == {"libsvm"}:
         from sgdrun.data.libsvm import read_libsvm
 
-        dataset = prepare(_without_table_keys(config), task, *read_libsvm(paths))
-    else:
-        dataset = _prepare(config, task, *read_file(paths[0], config))
-    if key == _content_key(config, task, paths):  # else the file was edited while it was read
-        cache.keep(key, dataset)
-    return dataset
+        training, test = read_libsvm(paths)
+        return prepare(_without_table_keys(config), task, training, lambda _: test)
+    source, *own_test = read_file(paths[0], Request(config))
+    return _prepare(config, task, source, (lambda _: own_test[0]) if own_test else None)
 
 
 def _content_key(config: Config, task: Task | None, paths: list[Path]) -> str:
@@ -86,15 +114,19 @@ def _content_key(config: Config, task: Task | None, paths: list[Path]) -> str:
     return digest(source_digest("data/**/*.py"), contents, task, data_key(config)[2:])
 
 
-def _prepare(config: Config, task: Task | None, source: Source, test: Source | None = None) -> Dataset:
-    if config.test_data:
-        test = read_file(Path(config.test_data), config)[-1]
-    return prepare(config if source.kind == "table" else _without_table_keys(config), task, source, test)
+def _prepare(
+    config: Config, task: Task | None, source: Source, own_test: TestReader | None = None
+) -> Dataset:
+    def read_test_data(recipe: Recipe) -> Source:
+        return read_file(Path(str(config.test_data)), Request(config, recipe))[-1]
+
+    checked = config if source.kind == "table" else _without_table_keys(config)
+    return prepare(checked, task, source, read_test_data if config.test_data else own_test)
 
 
 def _without_table_keys(config: Config) -> Config:
     for key in TABLE_KEYS:
-        if getattr(config, key):
+        if config.get(key) not in (None, ()):
             raise config.error(key, f"{key} applies only to tables, and {config.data} is not one. Remove it.")
     return config
 
@@ -110,9 +142,8 @@ def _meter_dataset(config: Config, task: Task | None) -> Dataset:
     numbers = zip(
         np.mean(X, axis=0).tolist(), learned.centre or (0.0, 0.0), learned.scale or (1.0, 1.0), strict=True
     )
-    columns = tuple(
-        Column(name, *each) for name, each in zip(("temperature", "occupancy"), numbers, strict=True)
-    )
+    names = ("temperature", "occupancy")
+    columns = tuple(Column(name, *each) for name, each in zip(names, numbers, strict=True))
     recipe = Recipe(
         "table", 2, columns, target="energy", target_mean=learned.target_mean, classes=learned.classes
     )

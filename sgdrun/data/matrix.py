@@ -1,13 +1,20 @@
 """Examples that are numbers already: arrays, images and sparse matrices."""
 
+import functools
+from collections import Counter
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from sgdrun.data.dataset import Kind, Recipe
+from sgdrun.data.dataset import Kind, Reading, Recipe
+from sgdrun.data.room import spans
 from sgdrun.data.rows import MAX_FEATURES, Array, Rows, SparseRows, Split, as_rows
+from sgdrun.data.source import Source
+from sgdrun.data.targets import Labels
 from sgdrun.errors import InputError
+
+ROUNDING = 8  # units in the last place, which a few operations on equal numbers may leave between them
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -79,6 +86,10 @@ def label_array(values: Any, count: int, place: str) -> Array:
     """One number or text for each example."""
     try:
         labels = np.asarray(values)
+        if np.ma.is_masked(values):
+            labels = np.where(values.mask, np.array(None), labels.astype(object))
+        if labels.dtype.kind == "T":
+            labels = labels.astype(object)
         if labels.dtype.kind == "O":  # None and NaN stand for a missing target
             cells = [
                 np.nan if str(cell) in ("None", "<NA>", "NaT") and not isinstance(cell, str) else cell
@@ -102,26 +113,65 @@ def label_array(values: Any, count: int, place: str) -> Array:
     return labels.reshape(count)
 
 
+def weight_array(values: Any, count: int) -> Array:
+    weights = number_array(values, "weight")
+    if weights.shape != (count,) or weights.dtype.kind == "c":
+        raise InputError(
+            f"weight: there are {count:,} examples, but the weights have shape {weights.shape}. Give one"
+            " number for each example."
+        )
+    return weights.astype(np.float64)
+
+
+def varies(low: Any, high: Any, dtype: Any = np.float64) -> Any:
+    """Whether numbers with these extremes differ by more than rounding. Whole numbers are exact."""
+    precision = np.finfo(dtype if np.dtype(dtype).kind == "f" else np.float64)
+    low, high = np.asarray(low, np.float64), np.asarray(high, np.float64)
+    size = np.maximum(np.abs(low), np.abs(high))
+    are_exact = (low == np.round(low)) & (high == np.round(high)) & (size * precision.eps < 2)
+    with np.errstate(over="ignore"):
+        return high - low > np.where(are_exact, 0, ROUNDING * precision.eps * size)
+
+
 def mean_and_spread(values: Array) -> tuple[Array, Array]:
     """Of each column. The spread of a constant column is 1, not the noise of rounding."""
     with np.errstate(over="ignore", invalid="ignore"):
         spread = values.std(axis=0, dtype=np.float64)
-        varies = (values.min(axis=0) != values.max(axis=0)) & (spread > 0)
-        return values.mean(axis=0, dtype=np.float64), np.where(varies, spread, 1.0)
+        has_spread = varies(values.min(axis=0), values.max(axis=0), values.dtype) & (spread > 0)
+        return values.mean(axis=0, dtype=np.float64), np.where(has_spread, spread, 1.0)
+
+
+def spreads_from_squares(mean_squares: Array, place: str) -> Array:
+    """Of sparse features, which are not centred: that would fill in the zeros."""
+    return _finite(np.where(mean_squares > 0, np.sqrt(mean_squares), 1.0), place)
+
+
+def _finite(spreads: Array, place: str) -> Array:
+    if not np.isfinite(spreads).all():
+        raise InputError(f"{place}: some values are too large to standardise. Rescale them.")
+    return spreads
 
 
 def within_range(rows: Rows, place: str) -> Rows:
-    if not np.isfinite(rows.bundles["values"] if isinstance(rows, SparseRows) else rows).all():
+    values = rows.bundles["values"] if isinstance(rows, SparseRows) else rows
+    if not all(np.isfinite(values[span]).all() for span in spans(len(values), (1 << 20) // values.shape[1])):
         raise InputError(f"{place}: some values are too large for {rows.dtype}. Rescale them.")
     return rows
 
 
-class Matrix:
-    target: str | None = None
+def check_features(recipe: Recipe, width: int, place: str) -> None:
+    if recipe.kind == "table":
+        raise InputError(f"{place}: the training data is a table. Give a table with its column names.")
+    if width != recipe.width:
+        raise InputError(
+            f"{place}: {width:,} features, but the training data has {recipe.width:,}. Give the same features."
+        )
 
-    def __init__(self, X: Any, y: Any, place: str, first_index: int | None = None) -> None:
+
+class Matrix(Source):
+    def __init__(self, X: Any, y: Any, place: str) -> None:
         X = X if is_sparse(X) or np.ma.isMaskedArray(X) else number_array(X, place)
-        self.place, self.first_index, self.notes = place, first_index, list[str]()
+        self.place, self.notes = place, list[str]()
         self.kind: Kind = "sparse" if is_sparse(X) else "images" if X.ndim > 2 else "array"
         self.image_shape = tuple(X.shape[1:]) if self.kind == "images" else ()
         self.X = number_matrix(X, place)
@@ -130,56 +180,70 @@ class Matrix:
     def __len__(self) -> int:
         return int(self.X.shape[0])
 
-    def labels(self, as_classes: bool | None) -> Array | None:
-        return self.y
-
-    def no_target(self) -> InputError:
-        return InputError(f"{self.place}: the targets are missing. Give y together with X.")
+    def labels(self, as_classes: bool | None) -> Labels | None:
+        return None if self.y is None else Labels.of(self.y)
 
     def learn(self, rows: Array, standardize: bool, centre: bool, notes: list[str]) -> Recipe:
         divisor = 255.0 if self.kind == "images" and self.X.dtype == np.uint8 else 1.0
         means, spreads = np.zeros(0), np.zeros(0)
-        if standardize and self.kind == "sparse":  # centring would fill in the zeros
-            squares = self._take(rows).astype(np.float64).power(2).mean(axis=0)
-            spreads = np.where(squares > 0, np.sqrt(squares), 1.0)
+        if standardize and self.kind == "sparse":
+            spreads = spreads_from_squares(
+                self._take(rows).astype(np.float64).power(2).mean(axis=0), self.place
+            )
         elif standardize:
             means, spreads = mean_and_spread(self._take(rows))
-        if not np.isfinite(spreads).all():
-            raise InputError(f"{self.place}: some values are too large to standardise. Rescale them.")
         return Recipe(
             self.kind,
             self.X.shape[1],
             centre=tuple((means / divisor).tolist()) if centre else (),
-            scale=tuple((spreads / divisor).tolist()),
+            scale=tuple((_finite(spreads, self.place) / divisor).tolist()),
             divisor=divisor,
             image_shape=self.image_shape,
-            first_index=self.first_index,
+            reading=Reading(brightest=self._brightest if self.kind == "images" else None),
         )
 
-    def encode(self, recipe: Recipe, rows: Array, dtype: str, notes: list[str]) -> Rows:
-        if recipe.kind == "table":
+    @functools.cached_property
+    def _brightest(self) -> float:
+        return float(self.X.max())
+
+    def _divisor(self, recipe: Recipe, remarks: Counter[str]) -> float:
+        """The training data's, unless these pixels are plainly on the other scale."""
+        trained = recipe.reading.brightest
+        if recipe.divisor == 255 and trained != 1 and self.X.dtype.kind == "f" and 0 < self._brightest <= 1:
+            remarks["the pixels run up to 1 already, so they are not divided by 255"] = 0
+            return 1.0
+        was_scaled = recipe.divisor == 1 and trained is not None and trained <= 1
+        if was_scaled and self.X.dtype == np.uint8 and self._brightest > 1:
+            remarks["the pixels are bytes, but those in training ran up to 1, so they are divided by 255"] = 0
+            return 255.0
+        return recipe.divisor
+
+    def encode(self, recipe: Recipe, rows: Array, dtype: str, remarks: Counter[str]) -> Rows:
+        check_features(recipe, self.X.shape[1], self.place)
+        own, trained = (
+            [size for size in shape if size > 1] for shape in (self.image_shape, recipe.image_shape)
+        )
+        if len(own) > 1 and len(trained) > 1 and own != trained:
             raise InputError(
-                f"{self.place}: the training data is a table. Give a table with its column names."
+                f"{self.place}: the images have the shape {self.image_shape}, but those in training had"
+                f" {recipe.image_shape}. Put their axes in the same order, as with numpy.moveaxis."
             )
-        if self.X.shape[1] != recipe.width:
-            raise InputError(
-                f"{self.place}: {self.X.shape[1]:,} features, but the training data has {recipe.width:,}. "
-                "Give the same features."
-            )
-        X = self._take(rows)
+        X, divisor = self._take(rows), self._divisor(recipe, remarks)
         if not recipe.scale:
-            encoded = as_rows(X, dtype, recipe.divisor)
+            encoded = as_rows(X, dtype, divisor)
         elif is_sparse(X) and not recipe.centre:
-            encoded = as_rows(X.multiply(1 / (np.array(recipe.scale) * recipe.divisor)).tocsr(), dtype)
+            encoded = as_rows(X.multiply(1 / (np.array(recipe.scale) * divisor)).tocsr(), dtype)
         else:
-            standardised = np.divide(X.toarray() if is_sparse(X) else X, recipe.divisor, dtype=np.float64)
+            standardised = np.divide(X.toarray() if is_sparse(X) else X, divisor, dtype=np.float64)
             standardised -= recipe.centre or 0
             standardised /= recipe.scale
             encoded = as_rows(standardised, dtype)
         return within_range(encoded, self.place) if dtype == "float32" else encoded
 
     def _take(self, rows: Array) -> Any:
-        return self.X if len(rows) == len(self) else self.X[rows]
+        if len(rows) == len(self):
+            return self.X
+        return self.X[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] + 1 == len(rows) else self.X[rows]
 
 
 def number_examples(X: Any, y: Any, dtype: str) -> Split:

@@ -1,7 +1,8 @@
 """A matrix of examples, dense or sparse. Importing SciPy is slow, so it waits until it is needed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,10 +50,10 @@ class SparseRows:
         return self.levels[self._copy("values")] if len(self.levels) else self._copy("values")
 
     def take(self, rows: Array) -> "SparseRows":
-        lengths = np.diff(self.starts)[rows]
+        lengths = self.starts[1:][rows] - self.starts[rows]
         starts = _starts_of(lengths)
         at = np.arange(starts[-1]) + np.repeat(self.starts[rows] - starts[:-1], lengths)
-        return SparseRows(starts, self.bundles[at], self.levels, self.width)
+        return SparseRows(starts, self.bundles.take(at), self.levels, self.width)
 
     def to_scipy(self) -> Any:
         from scipy.sparse import csr_array
@@ -90,38 +91,81 @@ def as_matrix(rows: Rows) -> Any:
     return rows.to_scipy() if is_mostly_zeros(rows) else rows.to_scipy().toarray()
 
 
+class Items(NamedTuple):
+    """Sparse rows in their plainest form: the number of items in each, and all items in order."""
+
+    lengths: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, dense: Array) -> "Items":
+        present, width = dense != 0, dense.shape[1]
+        columns = np.broadcast_to(np.arange(width, dtype=_index_type(width)), dense.shape)[present]
+        return cls(np.count_nonzero(present, axis=1), columns, dense[present])
+
+    def dense(self, width: int) -> Array:
+        dense = np.zeros((len(self.lengths), width), self.values.dtype)
+        dense[np.repeat(np.arange(len(dense)), self.lengths), self.columns] = self.values
+        return dense
+
+
+def is_better_dense(items: int, count: int, width: int) -> bool:
+    return items > 2 * SPARSE_BELOW * count * width
+
+
+def sample_step(count: int) -> int:
+    """Every so many rows of a dense matrix tell whether it `is_better_sparse`."""
+    return 1 + count // 500
+
+
+def is_better_sparse(sample: Array) -> bool:
+    return sample.shape[1] >= 32 and int(np.count_nonzero(sample)) < SPARSE_BELOW * sample.size
+
+
 def as_rows(matrix: Any, dtype: str, divisor: float = 1) -> Rows:
     """An array or a sound CSR matrix, over `divisor`, in the layout that trains fastest."""
     count, width = matrix.shape
     if not isinstance(matrix, np.ndarray):
-        if matrix.nnz > 2 * SPARSE_BELOW * count * width:
+        if is_better_dense(matrix.nnz, count, width):
             return as_rows(matrix.toarray(), dtype, divisor)
-        lengths, columns, values = np.diff(matrix.indptr), matrix.indices, matrix.data
-    elif width >= 32 and _share_of_non_zeros(matrix) < SPARSE_BELOW:
-        present = matrix != 0
-        lengths, values = np.count_nonzero(present, axis=1), matrix[present]
-        columns = np.broadcast_to(np.arange(width, dtype=_index_type(width)), matrix.shape)[present]
-    else:
-        return _converted(matrix, dtype, divisor)
-    return sparse_rows(lengths, columns, values, width, dtype, divisor)
+        return sparse_rows(np.diff(matrix.indptr), matrix.indices, matrix.data, width, dtype, divisor)
+    if is_better_sparse(matrix[:: sample_step(count)]):
+        return bundled([Items.of(matrix)], width, dtype, divisor)
+    return _converted(matrix, dtype, divisor)
 
 
 def sparse_rows(
     lengths: Array, columns: Array, values: Array, width: int, dtype: str, divisor: float = 1
 ) -> SparseRows:
-    """From the number of items in each row, and all items in order."""
-    if _are_bytes(values[:1000]) and _are_bytes(values):
-        levels, values = _converted(np.arange(256), dtype, divisor), values.astype(np.uint8, copy=False)
-    else:
-        levels, values = np.zeros(0, dtype), _converted(values, dtype, divisor)
-    size = next((size for size in (8, 4, 2) if len(values) >= 2 * size * len(lengths)), 1)
-    starts, first_items = _starts_of(-(-lengths // size)), _starts_of(lengths)
-    fields = [("columns", _index_type(width), (size,)), ("values", values.dtype, (size,))]
-    bundles, step = np.empty(starts[-1], fields), 1 + PACKED_AT_ONCE * len(lengths) // (len(values) + 1)
-    for first in range(0, len(lengths), step):
-        last = min(first + step, len(lengths))
-        items = slice(first_items[first], first_items[last])
-        _fill(bundles[starts[first] : starts[last]], lengths[first:last], columns[items], values[items])
+    return bundled([Items(lengths, columns, values)], width, dtype, divisor)
+
+
+def bundled(
+    pieces: list[Items],
+    width: int,
+    dtype: str,
+    divisor: float = 1,
+    empty: Callable[[int, Any], Array] = np.empty,
+) -> SparseRows:
+    """The rows of all pieces, in arrays that come from `empty`."""
+    are_bytes = all(_are_bytes(piece.values[:1000]) and _are_bytes(piece.values) for piece in pieces)
+    levels = _converted(np.arange(256 if are_bytes else 0), dtype, divisor)
+    count, items = sum(len(piece.lengths) for piece in pieces), sum(len(piece.values) for piece in pieces)
+    size = next((size for size in (8, 4, 2) if items >= 2 * size * count), 1)
+    total = sum(int((-(-piece.lengths // size)).sum()) for piece in pieces)
+    fields = [("columns", _index_type(width), (size,)), ("values", np.uint8 if are_bytes else dtype, (size,))]
+    starts, bundles = empty(count + 1, np.int32 if total < 2**31 else np.int64), empty(total, fields)
+    starts[0], done, step = 0, 0, 1 + PACKED_AT_ONCE * count // (items + 1)
+    for lengths, columns, values in pieces:
+        values = values if are_bytes else _converted(values, dtype, divisor)
+        own, first_items = starts[done : done + len(lengths) + 1], _starts_of(lengths)
+        own[:] = own[0] + _starts_of(-(-lengths // size))
+        for first in range(0, len(lengths), step):
+            last = min(first + step, len(lengths))
+            some = slice(first_items[first], first_items[last])
+            _fill(bundles[own[first] : own[last]], lengths[first:last], columns[some], values[some])
+        done += len(lengths)
     return SparseRows(starts, bundles, levels, width)
 
 
@@ -148,11 +192,6 @@ def _are_bytes(values: Array) -> bool:
 def _starts_of(lengths: Array) -> Array:
     starts = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
     return starts.astype(np.int32) if starts[-1] < 2**31 else starts
-
-
-def _share_of_non_zeros(matrix: Array) -> float:
-    sample = matrix[:: 1 + len(matrix) // 500]
-    return np.count_nonzero(sample) / sample.size if sample.size else 1.0
 
 
 def _index_type(width: int) -> type:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from sgdrun.data.rows import Array
 from sgdrun.figures.style import COLOURS, Plot, styled
 from sgdrun.store.run import Run
 
 MAX_IMAGES = 100
 MAX_BARS = 25
+MAX_CHANNELS = 4
 
 
 @styled
@@ -26,11 +28,18 @@ def weights_figure(run: Run) -> Plot:
     for axes in grid.flat:
         axes.set_axis_off()
     for axes, row, title in zip(grid.flat, weights, titles, strict=False):
-        pixels = row.reshape(*shape[:2], -1).mean(axis=2)
+        pixels = _picture(row.reshape(shape))
         image = axes.imshow(pixels, cmap="RdBu_r", vmin=-extreme, vmax=extreme, interpolation="nearest")
         axes.set_title(title)
     figure.colorbar(image, ax=grid, label="Weight", shrink=0.85)
     return figure
+
+
+def _picture(pixels: Array) -> Array:
+    """The mean over the colour channels, whether they come first or last."""
+    if pixels.ndim == 3 and pixels.shape[0] <= MAX_CHANNELS and pixels.shape[0] < pixels.shape[2]:
+        return pixels.mean(axis=0)
+    return pixels.reshape(*pixels.shape[:2], -1).mean(axis=2)
 
 
 def _bars(run: Run, titles: list[str]) -> Plot:

@@ -1,165 +1,206 @@
-"""A table's cells: which are empty, which columns are numbers, and how those numbers are written."""
+"""A table's cells, kept column by column in pieces, so that no step needs a whole column in memory."""
 
-import functools
+import bisect
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from sgdrun.data.room import Shelf
 from sgdrun.data.rows import Array
-from sgdrun.errors import InputError, quoted
+from sgdrun.data.source import Request
+from sgdrun.errors import InputError, quoted, suggest
 
 MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?"]
-MISSING_NUMBER = ["-", "--", "–", "—", ".", "none", "n.a.", "nil"]  # among text, these may be categories
-DECIMAL_MARKS = {"point": (".", ","), "comma": (",", ".")}  # and the mark that then groups thousands
+MISSING_VALUE = [
+    *MISSING,
+    "-",
+    "--",
+    "–",
+    "—",
+    ".",
+    "none",
+    "n.a.",
+    "nil",
+    "nat",
+]  # the rest can be categories
+NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # the last two come from pandas
 
 
-def folded(name: str) -> str:
-    return " ".join(name.casefold().split())
+def loosely(name: str) -> str:
+    """A name without its letter case and its way of joining words."""
+    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
 
 
-def number_pattern(decimal: str) -> str:
-    mark, group = map(re.escape, DECIMAL_MARKS[decimal])
-    whole = rf"(?:[1-9][0-9]{{0,2}}(?:[{group}'’ ][0-9]{{2,3}})*[{group}'’ ][0-9]{{3}}|[0-9]+)"
-    return rf"^[+-]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity)$"
+def listed(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def _undecorated(text: pl.Series) -> pl.Series:
-    """Numbers without what spreadsheets put around them: $5, (5), 5-, 5% and typographic signs."""
-    text = text.str.to_lowercase().str.replace_many({"−": "-", "–": "-", "∞": "inf"})
-    text = text.str.replace_all(r"\s*\p{Sc}\s*|^'", "").str.replace(r"^\((.*)\)$|^(.*[0-9])-$", "-${1}${2}")
-    return text.str.replace(r"\s*%$", "e-2")
+def text_columns(request: Request) -> set[str]:
+    """The loose names of the columns whose spelling matters, even if they look like numbers."""
+    config, trained = request.config, request.trained
+    names = [*config.categorical, *request.keep]
+    if trained:
+        names += [column.name for column in trained.columns if column.categories and not column.part]
+    if config.target and (trained is None or trained.classes):
+        names.append(config.target)
+    return set(map(loosely, names))
 
 
-def _read_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Null where a cell is not a number in this convention."""
-    mark, group = DECIMAL_MARKS[decimal]
-    plain = text.str.replace_all(f"[{group}'’ ]", "").str.replace(mark, ".", literal=True)
-    return plain.cast(pl.Float64, strict=False).set(
-        ~text.str.contains(number_pattern(decimal)).fill_null(False), None
-    )
+def as_text(column: pl.Series) -> pl.Series:
+    text = column.cast(pl.String)
+    return text.fill_null("") if not column.dtype.is_float() else text.str.strip_suffix(".0").fill_null("")
 
 
-@dataclass
+class Texts(NamedTuple):
+    """A piece of a column: its different texts, tidied, in order of appearance, and each row's place among them."""
+
+    distinct: pl.Series
+    places: Array
+    start: int  # the first row
+
+    def count(self, chosen: pl.Series) -> int:
+        """How many cells have one of the chosen texts."""
+        return int(np.count_nonzero(chosen.to_numpy()[self.places]))
+
+    def first(self, chosen: pl.Series) -> tuple[int, str] | None:
+        """The first row that has one of the chosen texts, and that text."""
+        if not chosen.any():
+            return None
+        row = int(np.argmax(chosen.to_numpy()[self.places]))
+        return self.start + row, self.distinct[int(self.places[row])]
+
+
 class Cells:
-    frame: pl.DataFrame  # columns of numbers, of categories, or of text that is yet to be understood
-    place: str
-    locate: Callable[[int], str]  # where a row is, such as "line 7"
-    decimal: str | None = None
-    prefers_point: bool = True  # whether 1.234 is a fraction if nothing else in the file tells
-    notes: list[str] = field(default_factory=list)
+    def __init__(self, header: list[str], place: str, unit: str = "row") -> None:
+        header = [" ".join(name.split()) for name in header]
+        self.names = [f"column {n}" if NO_NAME.fullmatch(name) else name for n, name in enumerate(header, 1)]
+        self.unnamed = set(self.names) - set(header)
+        self.place, self.unit = place, unit
+        self.spellings: dict[str, list[str]] = defaultdict(list)
+        for name in self.names:
+            if name in self.spellings[loosely(name)]:
+                raise InputError(f"{place}: two columns are called {quoted(name)}. Rename one.")
+            self.spellings[loosely(name)].append(name)
+        self.shelf = Shelf()
+        self.bounds = [0]  # the first row of each piece, and the number of rows
+        self.lines: list[Array] = []  # where the file has each row; without them, rows count from 1
+        self.types: dict[str, pl.DataType] = {}
+        self.notes: list[str] = []
+        self.header_advice = ""  # for a column that is not found
+        self.titles: dict[str, int] = {}  # the loose cells above the header, with their lines
+        self.is_headerless = False
+        self.sheet: str | None = None
+        self.prefers_point = True  # whether 1.234 is a fraction if nothing else tells
+        self.fractions_show_point = True  # whether a column that came as numbers tells of those that are text
+        self._pieces: dict[str, list[Array | pl.Series]] = defaultdict(list)
+        self._texts: dict[tuple[str, int], tuple[Array | pl.Series, Array]] = {}
+
+    def __len__(self) -> int:
+        return self.bounds[-1]
+
+    def begin_piece(self, rows: int, lines: Array | None = None) -> None:
+        """Each column's piece must then be added."""
+        self.bounds.append(len(self) + rows)
+        if lines is not None:
+            self.lines.append(self.shelf.keep(lines))
+
+    def add(self, name: str, piece: pl.Series) -> None:
+        self.types[name] = piece.dtype
+        is_plain = piece.dtype == pl.Float64
+        self._pieces[name].append(self.shelf.keep(piece.to_numpy()) if is_plain else self._keep(piece))
+
+    def _keep(self, piece: pl.Series) -> Array | pl.Series:
+        if self.shelf.has_memory_for(int(piece.estimated_size()) + 16 * len(piece)):
+            return piece
+        packed = piece.to_frame().write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        return self.shelf.keep(np.frombuffer(packed.getbuffer(), np.uint8))
+
+    @staticmethod
+    def _unpacked(kept: Array | pl.Series) -> pl.Series:
+        if isinstance(kept, pl.Series):
+            return kept
+        return pl.read_ipc(kept.tobytes()).to_series() if kept.dtype == np.uint8 else pl.Series(kept)
+
+    def cut(self, rows: int) -> None:
+        """Leave out all rows after so many."""
+        self.bounds = [*(bound for bound in self.bounds if bound < rows), rows]
+        self._texts.clear()
+
+    @property
+    def piece_numbers(self) -> range:
+        return range(len(self.bounds) - 1)
+
+    def piece(self, name: str, number: int) -> pl.Series:
+        return self._unpacked(self._pieces[name][number])[: self.bounds[number + 1] - self.bounds[number]]
+
+    def floats(self, name: str, number: int) -> Array:
+        """A piece of a column that came as numbers, with NaN for what is missing."""
+        kept = self._pieces[name][number]
+        if isinstance(kept, np.ndarray) and kept.dtype == np.float64:
+            return kept[: self.bounds[number + 1] - self.bounds[number]]
+        return self.shelf.keep(self.piece(name, number).cast(pl.Float64).to_numpy())
+
+    def texts(self, name: str, number: int) -> Texts:
+        if (name, number) not in self._texts:
+            text = as_text(self.piece(name, number))
+            distinct = text.unique(maintain_order=True)
+            places = text.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32)).to_numpy()
+            if distinct.str.contains(r"[^!-~ ]|^ | $|  ").any():
+                distinct = distinct.str.replace_all(r"[\u200b\ufeff]", "").str.replace_all(r"\s+", " ")
+                distinct = distinct.str.strip_chars().str.normalize("NFC")
+            self._texts[name, number] = self._keep(distinct), self.shelf.keep(places)
+        kept, places = self._texts[name, number]
+        return Texts(self._unpacked(kept), places, self.bounds[number])
+
+    def all_texts(self, name: str) -> Iterator[Texts]:
+        return (self.texts(name, number) for number in self.piece_numbers)
+
+    def last_rows(self, count: int) -> list[list[str]]:
+        rows: list[list[str]] = []
+        for number in reversed(self.piece_numbers):
+            if len(rows) < count:
+                columns = [self.piece(name, number)[-count:].to_list() for name in self.names]
+                rows[:0] = [list(map(_cell_text, row)) for row in zip(*columns, strict=True)]
+        return rows[-count:]
+
+    def where(self, row: int) -> str:
+        number = bisect.bisect_right(self.bounds, row) - 1
+        line = self.lines[number][row - self.bounds[number]] if self.lines else row + 1
+        return f"{self.place}, {self.unit} {line}"
 
     def error(self, name: str, row: int, message: str) -> InputError:
-        return InputError(f"{self.place}, {self.locate(int(row))}, column {quoted(name)}: {message}")
+        return InputError(f"{self.where(row)}, column {quoted(name)}: {message}")
 
-    def text(self, name: str) -> pl.Series:
-        """A column as tidy text, with "" for what is missing."""
-        column = self.frame[name]
-        text = column.cast(pl.String)
-        if column.dtype.is_float():
-            text = text.str.strip_suffix(".0")
-        distinct = text.unique().drop_nulls()
-        tidy = distinct.str.replace_all(r"[\u200b\ufeff]", "").str.replace_all(r"\s+", " ").str.strip_chars()
-        tidy = tidy.str.normalize("NFC")
-        tidy = tidy.set(tidy.str.to_lowercase().is_in(MISSING), "")
-        return (text if tidy.equals(distinct) else text.replace(distinct, tidy)).fill_null("")
-
-    def numbers(self, name: str, required: bool = False) -> Array | None:
-        """A column as float64 with NaN for what is missing, or None if it is a column of text."""
-        column = self.frame[name]
-        if not column.dtype.is_numeric():
-            if column.dtype != pl.String and not required:
-                return None
-            parsed = self._parse(name, required)
-            if parsed is None:
-                return None
-            column = parsed
-        values = column.cast(pl.Float64).to_numpy()
-        if np.isinf(values).any():
-            raise self.error(
-                name, int(np.argmax(np.isinf(values))), "the value is infinite. Correct it or empty the cell."
+    def find(self, name: str) -> str | None:
+        """The column of this name, whatever its letter case and its way of joining words."""
+        matches = self.spellings.get(loosely(name), [])
+        if len(matches) > 1 and name not in matches:
+            raise InputError(
+                f"{self.place}: {quoted(name)} could be any of {listed(matches)}. Spell it exactly."
             )
-        return values
+        return name if name in matches else next(iter(matches), None)
 
-    def _readings(self, name: str) -> tuple[pl.Series, dict[str, pl.Series]]:
-        """The distinct cells that are not missing, and the numbers that they are under each decimal mark."""
-        distinct = self.text(name).unique(maintain_order=True)
-        distinct = distinct.filter(~distinct.str.to_lowercase().is_in(["", *MISSING_NUMBER]))
-        bare = _undecorated(distinct)
-        return distinct, {
-            mark: _read_numbers(bare, mark) for mark in ([self.decimal] if self.decimal else DECIMAL_MARKS)
-        }
+    def require(self, name: str, role: str) -> str:
+        if (found := self.find(name)) is None:
+            raise InputError(f"{self.place}: there is no column {quoted(name)} ({role}). {self.advice(name)}")
+        return found
 
-    def _plain_numbers(self, name: str) -> pl.Series | None:
-        """The quick way, for a column whose cells need no tidying and leave no doubt."""
-        raw = self.frame[name].cast(pl.String)
-        plain = raw.cast(pl.Float64, strict=False)
-        if plain.null_count() > raw.null_count():
-            return None
-        dotted = raw.filter(raw.str.contains(".", literal=True))
-        proves_point = (
-            self.decimal is None and not dotted.head(1000).str.contains(number_pattern("comma")).all()
-        )
-        return plain if dotted.is_empty() or self.decimal == "point" or proves_point else None
+    def advice(self, name: str) -> str:
+        """For one who asked for a column that is not there."""
+        if line := self.titles.get(loosely(name)):
+            return (
+                f"It is in {self.unit} {line}, which is taken for a title, since more words follow before the"
+                " data. Remove any row of units or remarks under the header."
+            )
+        if self.is_headerless:
+            return self.header_advice
+        doubts_header = re.fullmatch(r"column \d+", loosely(name)) is not None
+        return f"{suggest(name, self.names)} {self.header_advice if doubts_header else ''}".strip()
 
-    def _parse(self, name: str, required: bool) -> pl.Series | None:
-        if (plain := self._plain_numbers(name)) is not None:
-            return plain
-        text, (distinct, readings) = self.text(name), self._readings(name)
-        best = min(readings.values(), key=pl.Series.null_count)
-        if best.null_count():
-            words = distinct.filter(best.is_null())
-            is_word = text.is_in(words.implode())
-            looks_numeric = words.str.contains(r"^[-+]?[0-9]*[.,]?[0-9]+$").sum()
-            is_number = text.is_in(distinct.filter(best.is_not_null()).implode())
-            mostly_words = is_word.sum() > is_number.sum() and 2 * (len(words) - looks_numeric) >= len(
-                distinct
-            )
-            if mostly_words and not required:
-                return None
-            remedy = (
-                ""
-                if required
-                else f" If these are categories, add categorical={name}; to leave them out, drop={name}."
-            )
-            cause = (
-                "has another decimal mark than the rest" if looks_numeric == len(words) else "is not a number"
-            )
-            raise self.error(
-                name, is_word.arg_max() or 0, f"{quoted(words[0])} {cause}. Correct or empty it.{remedy}"
-            )
-        if (in_percent := distinct.str.ends_with("%")).any() and (
-            bare := distinct.filter(~in_percent & (best.abs() > 1))
-        ).len():
-            message = f"{quoted(bare[0])} has no percent sign, but other cells do. Write them all alike."
-            raise self.error(name, (text == bare[0]).arg_max() or 0, message)
-        valid = {mark: numbers for mark, numbers in readings.items() if not numbers.null_count()}
-        if len(valid) == 2 and not valid["point"].equals(valid["comma"]):
-            unclear = distinct.filter(valid["point"] != valid["comma"])[0]
-            mark = self._mark_of_file or ("point" if self.prefers_point and "," not in unclear else None)
-            if mark is None:
-                raise self.error(
-                    name,
-                    (text == unclear).arg_max() or 0,
-                    f"{quoted(unclear)} could be a fraction or thousands. Add decimal=point or decimal=comma.",
-                )
-            best = valid[mark]
-        return text.replace_strict(distinct, best, default=None, return_dtype=pl.Float64)
 
-    @functools.cached_property
-    def _mark_of_file(self) -> str | None:
-        """The decimal mark, if all the columns that allow only one agree."""
-        marks = set()
-        for column in self.frame.iter_columns():
-            if column.dtype.is_float() and (column != column.round()).any():
-                marks.add("point")
-            elif column.dtype == pl.String:
-                valid = [
-                    mark
-                    for mark, numbers in self._readings(column.name)[1].items()
-                    if not numbers.null_count()
-                ]
-                marks |= set(valid) if len(valid) == 1 else set()
-        return marks.pop() if len(marks) == 1 else None
+def _cell_text(cell: object) -> str:
+    return "" if cell is None or cell != cell else str(cell).strip()

@@ -1,233 +1,302 @@
-"""Delimited text as people save it: any common separator, titles above the header, empty rows."""
+"""Delimited text. Every line is the header, a row, blank or a title; any other is an error."""
 
-import csv
 import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from sgdrun.config import Config
-from sgdrun.data.compressed import is_compressed, open_data
-from sgdrun.data.tables.cells import Cells, folded, number_pattern
-from sgdrun.data.tables.totals import rows_of_totals
+from sgdrun.data.compressed import MAX_LINE_BYTES, line_blocks
+from sgdrun.data.rows import Array
+from sgdrun.data.source import Request
+from sgdrun.data.tables.cells import MISSING, Cells, loosely, text_columns
+from sgdrun.data.tables.layout import SAMPLE_ROWS, commonest, find_layout, is_value, is_word
+from sgdrun.data.tables.numbers import PATTERNS
+from sgdrun.data.tables.records import SPACES, UNIT, Records, split_records
 from sgdrun.errors import InputError, quoted
 from sgdrun.text import counted
 
 SEPARATORS = "\t;|,"  # a tie goes to the first: decimal commas come with another separator
-SAMPLE_LINES = 200
+SAMPLE_BYTES = 1 << 18
 COMMON_MISSING = ["NA", "N/A", "n/a", "null", "NULL", "?"]
-NUMBER = re.compile(f"{number_pattern('point')}|{number_pattern('comma')}", re.IGNORECASE)
-
-Record = tuple[int, list[str]]  # the number of its last line, and its fields
-
-
-def _records(lines: Iterator[str] | list[str], separator: str) -> Iterator[Record]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    for fields in reader:
-        yield reader.line_num, [field.strip() for field in fields]
+PLAIN_NUMBER = re.compile(
+    r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan", re.IGNORECASE
+)
+QUOTE_REMEDY = (
+    'Remove the quotation mark, or write the cell in quotation marks with its own doubled, as in "5"" nail".'
+)
 
 
-def _filled(fields: list[str]) -> int:
-    return sum(map(bool, fields))
+def read_delimited(path: Path, request: Request) -> Cells:
+    encoding = request.config.encoding
+    try:
+        b"\0\0\0\0".decode(encoding or "utf-8")
+    except (LookupError, UnicodeError):
+        raise request.config.error(
+            "encoding", f"unknown encoding {quoted(encoding)}. Try cp1252 or utf-16."
+        ) from None
+    try:
+        return _Reader(path, request).read()
+    except UnicodeError as error:
+        near = b""
+        if isinstance(error, UnicodeDecodeError):
+            near = error.object[max(0, error.start - 20) : error.end + 10]
+        raise InputError(
+            f"{path}: the text is not {encoding or 'UTF-8'} (near {str(near)[1:]}). Save it as CSV UTF-8, or name"
+            " its encoding, such as encoding=cp1252 or encoding=utf-16."
+        ) from None
 
 
-def _usual(counts: list[int]) -> tuple[int, int]:
-    """The commonest count, the larger one on a tie, and how often it comes."""
-    return max(Counter(counts).items(), key=lambda pair: (pair[1], pair[0]), default=(0, 0))
+def _rows(sample: bytes, separator: str) -> list[list[str]]:
+    records = split_records(sample, separator)
+    return [records.cells(number) for number in range(len(records))]
 
 
-def _choose_separator(sample: list[str]) -> str:
+def _choose_separator(sample: bytes, request: Request) -> str:
+    """The one that gives most lines the same number of cells. `UNIT` stands for none."""
+    lines = [line for line in sample.decode().split("\n") if line.strip()]
+    names = {loosely(column.name) for column in request.trained.columns} if request.trained else set()
+    if len(names) == 1 and lines and loosely(lines[0].strip('"')) in names:
+        return UNIT
+
     def regularity(separator: str) -> tuple[int, int]:
-        widths = [len(fields) for _, fields in _records(sample, separator) if fields]
-        width, times = _usual([width for width in widths if width > 1])
-        return (times, width if separator != "," else 0) if 4 * times > len(widths) or times > 1 else (0, 0)
+        width, times = commonest(split_records(sample, separator).widths.tolist())
+        is_regular = 2 * times > len(lines) if separator == SPACES else 4 * times > len(lines) or times > 1
+        return (times, width if separator != "," else 0) if is_regular else (0, 0)
+
+    def share_of_values(separator: str) -> float:
+        cells = [cell for row in _rows(sample, separator)[-20:] for cell in row if cell]
+        return sum(map(is_value, cells)) / max(1, len(cells))
 
     best = max(SEPARATORS, key=regularity)
-    return best if regularity(best)[0] else ","
+    times = regularity(best)[0]
+    best = best if times else UNIT
+    if regularity(SPACES)[0] < max(1, times):
+        return best
+    share = share_of_values(best)
+    return SPACES if share_of_values(SPACES) > share or (best == UNIT and share < 0.5) else best
 
 
-def _find_header(records: list[Record], wanted: set[str]) -> int:
-    """The first row that names a wanted column and is about as full as the rows of data, or else is that full."""
-    usual, _ = _usual([_filled(fields) for _, fields in records if _filled(fields) > 1])
-    full = [number for number, (_, fields) in enumerate(records) if 2 * _filled(fields) > usual]
-    full = full or list(range(len(records)))
-    named = [
-        n
-        for n in range(len(records))
-        if wanted & set(map(folded, records[n][1])) and _filled(records[n][1]) > (usual > 2)
-    ]
-    return max(named, key=lambda n: (n in full, _filled(records[n][1]) > 1, -n), default=full[0])
+class _Reader:
+    def __init__(self, path: Path, request: Request) -> None:
+        self.path, self.request = path, request
+        sample = self._sample()
+        self.separator = _choose_separator(sample, request)
+        self.sample = split_records(sample, self.separator)
+        self.rows = _rows(sample, self.separator)
+        if self.sample.unclosed and not any(map(any, self.rows)):
+            raise self._never_closed(self.sample)
+        quotes_names = all(line.startswith(b'"') for line in sample.splitlines()[-5:] if line.strip())
+        self.layout = find_layout(self.rows, request, str(path), quotes_names)
+        self.width = len(self.layout.names)
+        self.first_line = int(self.sample.lines[self.layout.start])
+        self.others = Counter[str]()  # the lines that are not rows, by kind
 
+    def _blocks(self) -> Generator[bytes]:
+        for block in line_blocks(self.path, self.request.config.encoding or "utf-8"):
+            if b"\0" in block:
+                raise InputError(
+                    f"{self.path}: it holds NUL bytes, so it is UTF-16, damaged or no text. Save it as CSV"
+                    " UTF-8, or add encoding=utf-16."
+                )
+            yield block
 
-@dataclass
-class _Text:
-    path: Path
-    content: Path | bytes  # UTF-8; a path lets Polars map the file into memory
+    def _sample(self) -> bytes:
+        """The first lines; fewer of them if they are long."""
+        lines: list[bytes] = []
+        size = filled = 0
+        with closing(self._blocks()) as blocks:
+            for line in itertools.chain.from_iterable(map(io.BytesIO, blocks)):
+                lines.append(line)
+                size, filled = size + len(line), filled + bool(line.strip())
+                if filled >= SAMPLE_ROWS or (size > SAMPLE_BYTES and filled >= 12):
+                    break
+        return b"".join(lines) or b"\n"
 
-    @classmethod
-    def read(cls, path: Path, encoding: str | None) -> "_Text":
-        if encoding is None and not is_compressed(path):
-            return cls(path, path)
-        with open_data(path) as file:
-            return cls(path, file.read().decode(encoding).encode() if encoding else file.read())
+    def read(self) -> Cells:
+        """Columns that start as plain numbers are read as such. If a later cell is none, they are read again."""
+        numeric = self._plain_number_columns()
+        cells, irregular = self._read(numeric)
+        if irregular:
+            del cells
+            cells, _ = self._read(numeric - irregular)
+        if not len(cells):
+            line = self.sample.lines[self.layout.header or 0]
+            raise InputError(f"{self.path}, line {line}: there are no rows under the header. Check the file.")
+        cells.prefers_point = self.separator != ";"
+        if self.others.keys() - {"header line"} or self.others["header line"] > 1:
+            parts = [
+                counted(len(cells), "row"),
+                *(counted(count, kind) for kind, count in self.others.items()),
+            ]
+            cells.notes.insert(0, f"{counted(len(cells) + self.others.total(), 'line')}: {', '.join(parts)}")
+        return cells
 
-    def lines(self) -> Iterator[str]:
-        raw = self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
-        with io.TextIOWrapper(raw, "utf-8-sig") as file:
-            yield from file
+    def _plain_number_columns(self) -> set[int]:
+        """Those that Polars can turn into numbers as it reads, which is far lighter than keeping their text."""
+        decimal, trained = self.request.config.decimal, self.request.trained
+        if decimal == "comma":
+            return set()
+        may_be_comma = self.separator != "," or bool(trained and trained.reading.decimal == "comma")
+        as_text, comma = text_columns(self.request), re.compile(PATTERNS["comma"], re.IGNORECASE)
+        rows = [row for row in self.rows[self.layout.start :] if len(row) == self.width]
+        numeric = set()
+        for number, column in enumerate(zip(*rows, strict=True)):
+            cells = set(column) - {"", *COMMON_MISSING}
+            is_plain = all(map(PLAIN_NUMBER.fullmatch, cells))
+            is_clear = decimal or not may_be_comma or not all(map(comma.match, cells))
+            if is_plain and is_clear and loosely(self.layout.names[number]) not in as_text:
+                numeric.add(number)
+        return numeric
 
+    def _read(self, numeric: set[int]) -> tuple[Cells, set[int]]:
+        cells = self.layout.cells(self.rows, self.sample.lines.tolist(), str(self.path), "line")
+        irregular: set[int] = set()
+        for text, separator, lines in self._accounted_rows():
+            columns = self._parse(text, separator, numeric - irregular)
+            if len(columns[0]) != len(lines):
+                raise InputError(
+                    f"{self.path}, from line {lines[0]}: the rows cannot be told apart. Save it again."
+                )
+            irregular |= {number for number in numeric if columns[number].dtype == pl.String}
+            if not irregular:
+                cells.begin_piece(len(lines), lines)
+                for name, column in zip(cells.names, columns, strict=True):
+                    cells.add(name, column)
+        return cells, irregular
 
-def read_delimited(path: Path, config: Config, wanted: set[str]) -> tuple[list[str], Cells]:
-    """The header, and the cells under it. `wanted` holds folded names that the header is known to have."""
-    try:
-        return _read(_Text.read(path, config.encoding), config, wanted)
-    except UnicodeError as error:
-        near = (
-            error.object[max(0, error.start - 20) : error.end + 10]
-            if isinstance(error, UnicodeDecodeError)
-            else b""
+    def _parse(self, text: bytes, separator: str, numeric: set[int]) -> list[pl.Series]:
+        config, trained = self.request.config, self.request.trained
+        categories = (
+            category for column in (trained.columns if trained else ()) for category in column.categories
         )
-        raise InputError(
-            f"{path}: the text is not {config.encoding or 'UTF-8'} (near {str(near)[1:]}). Save it as CSV"
-            " UTF-8, or name its encoding, such as encoding=cp1252 or encoding=utf-16."
-        ) from None
-    except csv.Error as error:
-        raise InputError(
-            f"{path}: this is not a table ({error}). Look for a quotation mark that is never closed."
-        ) from None
+        keeps_spelling = config.categorical or self.request.keep or set(categories) & set(COMMON_MISSING)
 
-
-def _read(text: _Text, config: Config, wanted: set[str]) -> tuple[list[str], Cells]:
-    sample = list(itertools.islice(text.lines(), SAMPLE_LINES))
-    if any("\0" in line for line in sample):
-        raise InputError(
-            f"{text.path}: it holds NUL bytes, so it is UTF-16, damaged or no text. Save it as CSV UTF-8, or"
-            " add encoding=utf-16."
-        )
-    separator = _choose_separator(sample)
-    records = [record for record in _records(sample, separator) if _filled(record[1])]
-    if not records:
-        raise InputError(f"{text.path}: the table is empty. Check that it was saved.")
-    at = _find_header(records, wanted)
-    (header_line, header), rows = records[at], [fields for _, fields in records[at + 1 :]]
-    if not rows:
-        raise InputError(
-            f"{text.path}, line {header_line}: there are no rows under the header. Check the file."
-        )
-    if not wanted & set(map(folded, header)) and all(NUMBER.match(name) for name in header if name):
-        raise InputError(f"{text.path}, line {header_line}: these are numbers, not names. Add a header row.")
-    width, _ = _usual([len(fields) for fields in rows])
-    if width == len(header) + 1 and _are_row_names(rows):  # R's write.table gives them no heading
-        header = ["", *header]
-
-    def data_records() -> Iterator[Record]:
-        return (record for record in _records(text.lines(), separator) if record[0] > header_line)
-
-    numeric = _plain_number_columns(header, rows, separator, config)
-    frame = _parse_regular(text, separator, header_line, len(header), numeric, sample)
-    if frame is None:
-        frame = _parse_irregular(text, data_records(), len(header))
-    is_data = frame.select(_is_data_row(frame, header)).to_series()
-    notes = []
-    if empty := (~is_data.head(len(is_data) - (is_data.reverse().arg_max() or 0))).sum():
-        notes.append(f"skipped {counted(int(empty), 'empty or header row')}")
-    for row, label in rows_of_totals(frame, is_data):
-        is_data[row] = False
-        notes.append(f"left out a closing row of totals{label and f' ({quoted(label)})'}")
-    kept = is_data.arg_true()
-
-    def locate(row: int) -> str:
-        return f"line {next(itertools.islice(data_records(), kept[row], None))[0]}"
-
-    frame = frame if is_data.all() else frame.filter(is_data)
-    return header, Cells(frame, str(text.path), locate, config.decimal, separator != ";", notes)
-
-
-def _are_row_names(rows: list[list[str]]) -> bool:
-    firsts = [fields[0] for fields in rows]
-    counts_up = all(first == str(number) for number, first in enumerate(firsts, 1))
-    return all(fields[-1] for fields in rows) and counts_up
-
-
-def _plain_number_columns(
-    header: list[str], rows: list[list[str]], separator: str, config: Config
-) -> set[int]:
-    """The columns that Polars can turn into numbers as it reads, which is far lighter than keeping their text."""
-    as_text = {folded(name) for name in (config.target or "", *config.categorical)}
-    point, comma = (re.compile(number_pattern(mark), re.IGNORECASE) for mark in ("point", "comma"))
-    numeric = set()
-    for number, name in enumerate(header):
-        cells = [
-            cell
-            for fields in rows
-            for cell in fields[number : number + 1]
-            if cell and cell not in COMMON_MISSING
-        ]
-        is_plain = all(point.match(cell) and not re.search(r"[,'’ ]|^0\d", cell) for cell in cells)
-        is_clear = separator == "," or config.decimal or not all(map(comma.match, cells))
-        if is_plain and is_clear and config.decimal != "comma" and folded(name) not in as_text:
-            numeric.add(number)
-    return numeric
-
-
-def _parse_regular(
-    text: _Text, separator: str, skip: int, width: int, numeric: set[int], sample: list[str]
-) -> pl.DataFrame | None:
-    """The fast way, for rows that follow the CSV standard."""
-    if any(f'{separator} "' in line for line in sample):
-        return None
-    for as_numbers in (numeric, set()):
-        try:
-            frame = pl.read_csv(
-                text.content,
-                has_header=False,
+        def parse(as_numbers: set[int]) -> list[pl.Series]:
+            schema = {str(n): pl.Float64 if n in as_numbers else pl.String for n in range(self.width)}
+            return pl.read_csv(
+                separator.join(schema).encode()
+                + b"\n"
+                + text,  # Polars takes some first bytes for an archive's
                 separator=separator,
-                skip_lines=skip,
-                schema={f"column_{n}": pl.Float64 if n in as_numbers else pl.String for n in range(width)},
-                null_values=COMMON_MISSING,
-                glob=False,
-            )
-        except pl.exceptions.PolarsError:
-            continue
-        return frame if frame.height else None
-    return None
+                quote_char=None,
+                schema=schema,
+                null_values=None if keeps_spelling else COMMON_MISSING,
+            ).get_columns()
 
+        try:
+            return parse(numeric)
+        except pl.exceptions.ComputeError:
+            return [_as_numbers(column) if n in numeric else column for n, column in enumerate(parse(set()))]
 
-def _parse_irregular(text: _Text, records: Iterator[Record], width: int) -> pl.DataFrame:
-    """The forgiving way, which can also name the line that is wrong."""
+    def _accounted_rows(self) -> Iterator[tuple[bytes, str, Array]]:
+        """For each block: its rows, their separator and their lines. The other lines are counted."""
+        self.others.clear()
+        line, unclosed, records = 1, b"", self.sample
+        for block in self._blocks():
+            block = unclosed + block
+            records = split_records(block, self.separator, line)
+            self._check_quoted_lines(records, block)
+            is_row = self._sort_lines(records, closes_file=not block.strip())
+            if is_row.any():
+                yield records.text_of(is_row), records.separator, records.lines[:-1][is_row]
+            line, unclosed = int(records.lines[-1]), records.unclosed
+            if len(unclosed) > MAX_LINE_BYTES:
+                break
+        if unclosed:
+            raise self._never_closed(records)
 
-    def cells_of(line: int, fields: list[str]) -> list[str]:
-        if any(fields[width:]):
-            raise InputError(
-                f"{text.path}, line {line}: {len(fields)} cells, but the header has {width}; the last is "
-                f"{quoted(fields[-1])}. Put quotation marks around a cell that holds the separator."
-            )
-        if any(field.count("\n") > 1 and field.count(",") + field.count(";") > 2 * width for field in fields):
-            raise csv.Error(f"a cell runs on to line {line}")
-        return fields[:width] + [""] * (width - len(fields))
-
-    schema = dict.fromkeys((f"column_{number}" for number in range(width)), pl.String)
-    blocks = iter(lambda: [cells_of(*record) for record in itertools.islice(records, 20_000)], [])
-    return pl.concat(pl.DataFrame(block, schema, orient="row") for block in blocks)
-
-
-def _is_data_row(frame: pl.DataFrame, header: list[str]) -> pl.Expr:
-    """Neither empty nor the header over again."""
-    has_content = [
-        (
-            pl.col(name).str.strip_chars().ne("").fill_null(False)
-            if kind == pl.String
-            else pl.col(name).is_not_null()
+    def _never_closed(self, records: Records) -> InputError:
+        return InputError(
+            f"{self.path}, line {records.lines[-1]}: a quoted cell is never closed. {QUOTE_REMEDY}"
         )
-        for name, kind in frame.schema.items()
-    ]
-    repeats = [
-        pl.col(name).str.strip_chars().fill_null("") == heading if kind == pl.String else pl.lit(False)
-        for (name, kind), heading in zip(frame.schema.items(), header, strict=True)
-    ]
-    return pl.any_horizontal(has_content) & ~pl.all_horizontal(repeats)
+
+    def _sort_lines(self, records: Records, closes_file: bool) -> Array:
+        """Which records are rows."""
+        lines, is_empty = records.lines[:-1], np.diff(records.starts) == 1
+        is_above, is_header = lines < self.first_line, self._repeats_header(records)
+        if self.layout.header is not None:
+            is_header |= lines == self.sample.lines[self.layout.header]
+        is_row = (records.widths == self.width) & ~is_above & ~is_header & (not closes_file)
+        is_title = np.zeros(len(records), bool)
+        for number in np.flatnonzero(~is_row & ~is_header & ~is_empty).tolist():
+            if any(records.cells(number)):
+                is_title[number] = True
+                if not is_above[number]:
+                    raise self._wrong_width(records, number)
+        spans = np.diff(records.lines)
+        self.others += Counter(
+            {
+                "header line": int(spans[is_header].sum()),
+                "title line": int(spans[is_title].sum()),
+                "blank line": int(spans[~is_row & ~is_header & ~is_title].sum()),
+                "continued line": int((spans[is_row] - 1).sum()),
+            }
+        )
+        return is_row
+
+    def _repeats_header(self, records: Records) -> Array:
+        """As where files were joined. In a single column of text, it could as well be a row."""
+        repeats, header = np.zeros(len(records), bool), self.layout.header
+        if (
+            header is None
+            or not any(map(is_word, self.rows[header]))
+            or not (self.width > 1 or self.layout.valued)
+        ):
+            return repeats
+        text = self.sample.line(header).replace(self.sample.separator.encode(), records.separator.encode())
+        is_as_long = np.diff(records.starts) == len(text)
+        starts_alike = np.frombuffer(records.text, np.uint8)[records.starts[:-1]] == text[0]
+        for number in np.flatnonzero(is_as_long & starts_alike).tolist():
+            repeats[number] = records.line(number) == text
+        return repeats
+
+    def _wrong_width(self, records: Records, number: int) -> InputError:
+        first, last, width = records.lines[number], records.lines[number + 1] - 1, int(records.widths[number])
+        remedy = "Add what is missing, with a separator for each empty cell, or remove the line."
+        if last > first:
+            remedy = f"A quoted cell runs on to line {last}. {QUOTE_REMEDY}"
+        elif width > self.width:
+            remedy = "Put quotation marks around a cell that holds the separator."
+        if self.layout.header is not None and first == self.first_line:
+            remedy += f" If line {self.sample.lines[self.layout.header]} is no header, add header=false."
+        usual = "other rows have" if self.layout.header is None else "header has"
+        text = records.line(number).decode().strip("\r\n").replace(UNIT, self.separator)
+        return InputError(
+            f"{self.path}, line {first}: {counted(width, 'cell')}, but the {usual} {self.width}, in"
+            f" {quoted(text)}. {remedy}"
+        )
+
+    def _check_quoted_lines(self, records: Records, block: bytes) -> None:
+        """A cell may have several lines, but not lines that would be rows without the quotation marks."""
+        long = np.flatnonzero(np.diff(records.lines) > 1).tolist()
+        lines = block.split(b"\n") if long else []
+        for number in long:
+            first, end = records.lines[number : number + 2]
+            own = [line for line in lines[first - records.lines[0] : end - records.lines[0]] if line.strip()]
+            if first >= self.first_line and 2 * sum(map(self._is_like_a_row, own)) > len(own) > 1:
+                raise InputError(
+                    f"{self.path}, line {first}: a quoted cell runs on to line {end - 1}, over lines that look"
+                    f" like rows. {QUOTE_REMEDY}"
+                )
+
+    def _is_like_a_row(self, line: bytes) -> bool:
+        cells = line.decode().split(None if self.separator == SPACES else self.separator)
+        return len(cells) == self.width and not any(is_word(cells[n].strip('" ')) for n in self._valued)
+
+    @property
+    def _valued(self) -> list[int]:
+        return [number for number in self.layout.valued if number < self.width]
+
+
+def _as_numbers(column: pl.Series) -> pl.Series:
+    """The column as numbers if all its cells are plain ones or missing, else as it is."""
+    text = column.str.strip_chars()
+    numbers = text.cast(pl.Float64, strict=False)
+    rest = text.filter(numbers.is_null()).drop_nulls()
+    return numbers if rest.str.to_lowercase().is_in(MISSING).all() else column

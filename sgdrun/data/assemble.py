@@ -1,0 +1,88 @@
+"""Rows from blocks of features, in the layout that `as_rows` would give to all of them at once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from sgdrun.data.room import Shelf, allocate, picked, spans
+from sgdrun.data.rows import (
+    Array,
+    Items,
+    Rows,
+    SparseRows,
+    Split,
+    bundled,
+    is_better_dense,
+    is_better_sparse,
+    value_count,
+)
+from sgdrun.progress import Show, progress_bar
+
+BLOCK_VALUES = 1 << 20
+LONG_ABOVE = 50_000_000  # bytes to read, or values to write
+
+
+def bar_if_long(title: str, work: int) -> AbstractContextManager[Show]:
+    return progress_bar(title, work if work > LONG_ABOVE else 0)
+
+
+def from_dense(blocks: Iterable[Array], count: int, sample: Array, dtype: str) -> Rows:
+    """`sample` has the features of every `sample_step`-th row."""
+    width = sample.shape[1]
+    blocks = _shown(blocks, count, width)
+    if is_better_sparse(sample):
+        return bundled(_kept(map(Items.of, blocks)), width, dtype, empty=allocate)
+    return _stacked(blocks, count, width, dtype)
+
+
+def from_items(blocks: Iterable[Items], count: int, width: int, dtype: str) -> Rows:
+    pieces = _kept(blocks)
+    if is_better_dense(sum(len(items.values) for items in pieces), count, width):
+        return _stacked((items.dense(width) for items in pieces), count, width, dtype)
+    return bundled(pieces, width, dtype, empty=allocate)
+
+
+def _kept(blocks: Iterable[Items]) -> list[Items]:
+    shelf = Shelf()
+    return [Items(*map(shelf.keep, items)) for items in blocks]
+
+
+def _shown(blocks: Iterable[Array], count: int, width: int) -> Iterator[Array]:
+    with bar_if_long("Encoding", count * width) as show:
+        done = 0
+        for block in blocks:
+            yield block
+            done += block.size
+            show(0, done)
+
+
+def _stacked(blocks: Iterable[Array], count: int, width: int, dtype: str) -> Array:
+    dense, done = allocate((count, width), dtype), 0
+    for block in blocks:
+        with np.errstate(over="ignore"):
+            dense[done : done + len(block)] = block
+        done += len(block)
+    return dense
+
+
+def shuffled(split: Split, seed: int) -> Split:
+    """In the order `RandomState(seed).permutation(n)`."""
+    X, order = split.X, allocate(len(split), np.intp)
+    for span in spans(len(order)):
+        order[span] = np.arange(span.start, span.stop)
+    np.random.RandomState(seed).shuffle(order)
+    blocks = spans(len(order), BLOCK_VALUES * len(order) // (value_count(X) + 1))
+    moved: Rows
+    if isinstance(X, SparseRows):
+        starts, bundles = allocate(len(X.starts), X.starts.dtype), allocate(len(X.bundles), X.bundles.dtype)
+        for span in blocks:
+            block, first = X.take(order[span]), starts[span.start]
+            starts[span.start : span.stop + 1] = first + block.starts
+            bundles[first : starts[span.stop]] = block.bundles
+        moved = SparseRows(starts, bundles, X.levels, X.width)
+    else:
+        moved = _stacked((X[order[span]] for span in blocks), len(X), X.shape[1], X.dtype.name)
+    return Split(
+        moved, picked(split.y, order), None if split.weights is None else picked(split.weights, order)
+    )
