@@ -20,7 +20,8 @@ def runtimes_figure(timings: Timings) -> Plot:
         axes.bar_label(bars, [run.marked(number(run.mean, 3)) for run in runs], padding=3, fontsize=8)
         axes.set_yticks(range(len(runs)), [f"{run.name} (B = {run.batch_size})" for run in runs])
         axes.set(title=ENGINE_TITLES[engine], xlabel="Seconds (mean ± standard deviation)")
-        axes.margins(x=0.2)
+        axes.margins(x=0.25)
+        axes.locator_params(axis="x", nbins=4)
         axes.grid(False, axis="y")
     if not all(run.reliable for run in timings.runs):
         figure.supxlabel(UNRELIABLE, fontsize=8)

@@ -44,7 +44,7 @@
   let (holds, fails) = (claim.train.holds, claim.train.fails)
   let all = holds.len() + fails.len()
   if all > 1 and fails == () [ for all #all seeds]
-  if holds != () and fails != () [ for #holds.len() of #all seeds (not for #if fails.len() > 1 [seeds] else [seed] #listed(fails))]
+  if holds != () and fails != () [ for #holds.len() of #all seeds (not for #if fails.len() > 1 [seeds] else [seed]~#listed(fails))]
 }
 #let final-finding(search) = {
   let claim = search.best
@@ -85,7 +85,10 @@
   let half(metric) = image("figures/" + search.name + "_setting" + str(index) + "_" + metric + ".pdf")
   figure(
     grid(columns: (1fr, 1fr), gutter: 4pt, half("train_error"), half("test_error")),
-    caption: [Algorithm #number with #setting: training error (left) and test error (right).],
+    caption: [
+      Algorithm #number with #setting, #if index == 1 [the best of the other settings] else [a second choice]: training
+      error (left) and test error (right).
+    ],
   )
 }
 
@@ -99,7 +102,7 @@
 We trained a linear model on #r.data with four kinds of stochastic gradient descent (SGD): single examples or
 minibatches, drawn at random or taken in stored order.
 
-- After #r.epochs epochs the training errors lie between #listed(standard.train), and the test errors between
+- After #r.epochs epochs the mean training errors lie between #listed(standard.train), and the test errors between
   #listed(standard.test).
 #if steps != none [- For Algorithm 1, #final-finding(steps), and #half-finding(steps).]
 #if batches != none [- For Algorithm 4, #final-finding(batches), and #half-finding(batches).]
@@ -137,6 +140,7 @@ could as well have stopped a checkpoint earlier. The noise of a timing is its st
 #if standard.alike [*Epoch for epoch, the four algorithms make nearly the same progress.*] else [
   *Epoch for epoch, the four algorithms differ in their progress.*
 ]
+@train and @test show their curves.
 #if pairs.all(pair => pair.train.verdict == "unclear") [
   Neither minibatches nor stored order make a clear difference to the final training error.
 ] else [
@@ -161,8 +165,8 @@ A scan in stored order uses every example once an epoch, whereas random draws mi
 repeat others. That is a source of noise which the scan lacks, and the reason why only the random runs depend on
 the seed.
 
-#picture("train_error")[Training error of the four standard runs, for seed #r.seed.]
-#picture("test_error")[Test error of the same runs.]
+#picture("train_error")[Training error of the four standard runs, for seed #r.seed.] <train>
+#picture("test_error")[Test error of the same runs.] <test>
 
 #tabulated(
   [Training error after one epoch, and both errors at the end: mean ± standard deviation over seeds.],
@@ -193,7 +197,7 @@ the seed.
     The test error at that point is #relative(steps.quickest.test).
   ]
 
-  We tried #steps.count settings, with #if steps.seeds > 1 [#steps.seeds seeds] else [one seed] each.
+  We tried #steps.count settings, with #if steps.seeds > 1 [#steps.seeds seeds] else [one seed] each (@steps).
   #if steps.edges != () [
     The lowest error lies at the edge of the grid, at its #listed(steps.edges), so a wider search might find better.
   ] else [
@@ -202,7 +206,7 @@ the seed.
   A small step leaves the weights short of the optimum when the epochs are spent. A large one gets near sooner, but
   then keeps the weights moving around the optimum at a distance that grows with the step.
 
-  #picture("alg1_search")[Algorithm 1: training error after #steps.epochs epochs against the step size.]
+  #picture("alg1_search")[Algorithm 1: training error after #steps.epochs epochs against the step size.] <steps>
   #search-tables(steps, 1)
   #explored(steps, 1)
 ]
@@ -225,9 +229,9 @@ the seed.
 
   #let ridge = batches.ridge
   #if ridge != none [
-    The map shows a ridge of equal $alpha slash B$, which is outlined. At $alpha slash B$ = #ridge.rate, batch sizes from
+    @map shows a ridge of equal $alpha slash B$, which is outlined. At $alpha slash B$ = #ridge.rate, batch sizes from
     #ridge.sizes.at(0) to #ridge.sizes.at(1) end between #listed(ridge.errors), while the whole grid spans
-    #ridge.grid.join(" to "). While the weights change little within a batch, one update on $B$ examples is nearly
+    #ridge.grid.join(" to "). As long as the weights change little within a batch, one update on $B$ examples is nearly
     the sum of $B$ single updates of size $alpha slash B$, so such settings follow the same path. We therefore plot
     only one of them#if batches.explored.len() > 1 [, and one setting off the ridge].
   ]
@@ -240,7 +244,8 @@ the seed.
 
   #picture("alg4_search")[
     Algorithm 4: training error after #batches.epochs epochs for each of #batches.count settings.
-  ]
+    #if ridge != none [The outlined cells share one α/B.]
+  ] <map>
   #search-tables(batches, 4)
   #explored(batches, 4)
 ]
@@ -259,7 +264,7 @@ the seed.
 #if sound(speed.compiled.overall) [Once the loop is compiled, Algorithm 4 is #pace(speed.compiled.overall) Algorithm 1.]
 
 The NumPy engine makes library calls for every update, as a hand-written solution does. The compiled engine makes the
-same updates in one loop of machine code. Each time is the mean of #speed.repeats runs after a warm-up. The clock covers
+same updates in one loop of machine code. Each time is the mean of #speed.repeats runs after a warm-up (@times). The clock covers
 the draws, the updates and copying the checkpoints, but neither loading nor evaluation. Where a run had to wait for
 a core, or took over a quarter longer than the fastest, we took more runs and kept the fastest #speed.repeats.
 #if speed.disturbed > 0 [
@@ -274,7 +279,7 @@ a core, or took over a quarter longer than the fastest, we took more runs and ke
   ],
   ([Method], [NumPy engine], [Compiled engine]),
   standard.rows.zip(speed.rows).map(((run, times)) => (run.first(), ..times)),
-)
+) <times>
 #picture("runtimes")[The running times. The two axes differ in scale.]
 
 #let B = speed.sizes.last()
