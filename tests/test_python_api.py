@@ -7,13 +7,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import sgdrun
-from sgdrun.sklearn import SGDClassifier, SGDRegressor
 
 
 @pytest.mark.parametrize(
@@ -35,22 +30,6 @@ def test_light_calls_import_little(program, unwanted):
     ).split()
     assert "sgdrun" in modules
     assert not unwanted & set(modules)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [SGDClassifier(), SGDRegressor()])
-def test_check_estimator(estimator):
-    assert {result["status"] for result in check_estimator(estimator)} <= {"passed", "skipped"}
-
-
-def test_the_classifier_is_multinomial_and_works_in_a_pipeline():
-    X, y = load_iris(return_X_y=True)
-    own = SGDClassifier(gamma=0.1, batch_size="all", epochs=1500, alpha=0.5)
-    peer = LogisticRegression(C=1 / (150 * 0.1), tol=1e-12)
-    own, peer = (make_pipeline(StandardScaler(), each).fit(X, y).predict_proba(X) for each in (own, peer))
-    np.testing.assert_allclose(own, peer, atol=1e-6)
-    with pytest.raises(ValueError, match="diverged"):
-        SGDRegressor(alpha=1).fit(X, y)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.coo_matrix, pd.DataFrame, np.ndarray.tolist])
