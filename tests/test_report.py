@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import typst
 from click.testing import CliRunner
 from helpers import CONFIGS, write, write_idx_folder
 from pypdf import PdfReader
@@ -66,7 +67,7 @@ def machine(monkeypatch):
 
 def draw_no_more(monkeypatch):
     """Rendering the figures is most of a small report's time."""
-    blank = Plot(1, 1).render("pdf")
+    blank = typst.compile(b"")
     monkeypatch.setattr(Plot, "render", lambda figure, format: blank)
 
 
@@ -140,6 +141,7 @@ def setting(*curves, alpha=0.1, batch_size=1):
                 curve={"epoch": np.arange(101) / 10, "train_error": values},
                 record=SimpleNamespace(rows={"train": 60_000}),
                 status="finished",
+                has_model=True,
                 classifies=True,
                 train_error=values[-1],
                 result=lambda name, last=values[-1]: last,
