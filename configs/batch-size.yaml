@@ -6,7 +6,6 @@ algorithm: reshuffle
 metric: train_loss
 reach: 0.31
 select_by: reach  # the best alpha is the one that gets there in the fewest updates
-factor: 1.4142
 methods:  # alpha is where each search starts
   - {batch_size: 1, alpha: 0.005, epochs: 3}
   - {batch_size: 4, alpha: 0.02, epochs: 3}

@@ -5,7 +5,6 @@ gamma: 1e-4
 algorithm: reshuffle
 batch_size: 60
 epochs: 10
-factor: 1.4142
 seeds: 10
 methods:  # alpha is where each search starts
   - {name: SGD, optimizer: sgd, alpha: 0.25}

@@ -5,7 +5,6 @@ gamma: 1e-4
 batch_size: 60
 epochs: 10
 alpha: 0.25  # where each search starts
-factor: 1.4142
 seeds: 10
 methods:
   - {name: with replacement, algorithm: minibatch}

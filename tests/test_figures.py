@@ -80,8 +80,7 @@ def test_no_text_is_clipped(kind, look):
 
 def test_a_sweep_over_a_penalty_draws_the_path_of_ridge_regression():
     X, y = problem()
-    settings = {"validation_fraction": 0.2, "batch_size": "all", "epochs": 60, "checkpoint_every": 60}
-    result = sgdrun.sweep(X, y, gamma=[0, 0.01, 1], name="ridge", **QUICK | settings)
+    result = sgdrun.sweep(X, y, gamma=[0, 0.01, 1], validation_fraction=0.2, name="ridge")
     errors, coefficients = result.plot(kind="path").axes
     runs = sorted(result.runs, key=lambda run: run.config["gamma"])
     assert list(errors.lines[1].get_ydata()) == [run.validation_error for run in runs]

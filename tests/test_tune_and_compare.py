@@ -160,7 +160,7 @@ def test_reshuffling_beats_replacement_by_the_gap_on_fresh_paired_seeds():
     ends = curves[curves.epoch == 8].groupby("method").gap.mean()
     assert dict(ends) == pytest.approx({"SGD": gaps[0].mean(), "'=RR": gaps[1].mean()})
     assert set(curves.run) == {run.record.id for run in result.runs}
-    assert result.plot().axes[0].get_yscale() == "log"
+    assert result.plot(path="gap.svg").axes[0].get_yscale() == "log"
 
 
 def test_by_speed_fewer_updates_win_and_reaching_the_target_beats_missing_it():
@@ -251,6 +251,67 @@ def test_a_moved_project_repeats_each_study_from_its_folder(monkeypatch):
     run("train", "out/tuned.yaml")
 
 
+PLUGIN = """
+import numpy as np
+import sgdrun
+
+@sgdrun.method("capped", ceiling=1.0)
+def capped(w, state, step):
+    g = step.gradient(w)
+    return w - min(step.ceiling, step.loss(w) / np.sum(g * g)) * g
+"""
+
+
+def test_a_plugins_key_is_swept_searched_and_plotted_and_its_unused_alpha_is_not():
+    write_table()
+    command = ("--plugin", write("capped.py", PLUGIN))
+    settings = ("data=t.csv", "target=y", "optimizer=capped", "epochs=2", "B=20", "-j1")
+    swept = run_json(*command, "sweep", *settings, "alpha=1", "ceiling=0.001:0.1:3", "name=ceilings")
+    assert sorted(each["config"]["ceiling"] for each in swept) == [0.001, 0.01, 0.1]
+    paths = run("plot", "ceilings", "--metric", "train_loss", "--format", "svg").stdout.split()
+    assert [Path(path).stem for path in paths] == ["train_loss", "train_loss_ceiling"]
+    assert ">ceiling = 0.01<" in Path(paths[0]).read_text()
+
+    options = ("--search", "ceiling", "--trials", "9", "--select-by", "train_loss")
+    (tuned,) = run_json(*command, "tune", *settings, *options)
+    assert list(tuned["best"]) == ["ceiling"]
+    assert run_json(*command, "train", tuned["config"])[0]["train_loss"] <= min(
+        s["train_loss"] for s in swept
+    )
+
+
+def test_studies_mean_sgd_unless_they_name_the_fit():
+    data = problem(classes=True)
+    assert sgdrun.tune(*data, trials=2).config["optimizer"] == "sgd"
+    fit = sgdrun.tune(*data, optimizer="auto", search="gamma", trials=4)
+    assert (list(fit.best), fit.runs[0].config["epochs"]) == (["gamma"], "auto")
+
+    methods = [{}, {"optimizer": "miso", "epochs": 30}, {"optimizer": "auto"}]
+    result = sgdrun.compare(
+        *data, methods=methods, gamma=0.1, engine="numpy", search="none", seeds=2, x="passes"
+    )
+    assert [runs[0].config["optimizer"] for runs in result.winners.values()] == ["sgd", "miso", "newton"]
+    assert [row["alpha"] is None for row in result.summary] == [False, True, True]
+    assert result.plot(path="fits.svg").axes[0].get_xlabel() == "Passes over the data"
+
+
+def test_an_unconverged_fit_is_ranked_and_marked():
+    X, _ = problem()
+    result = sgdrun.sweep(X, np.where(X[:, 0] > 0, "yes", "no"), gamma=[0, 0.1], name="separable")
+    assert {row["gamma"]: row["unconverged"] for row in result.summary} == {0: 1, 0.1: 0}
+    assert "1 unconverged" in repr(result)
+    result.plot(path="curves.svg")
+    assert ">γ = 0 (unconverged)<" in Path("curves.svg").read_text()
+
+
+def test_example_weights_count_as_repeated_rows():
+    X, y = problem()
+    weights = np.arange(100) % 3 + 1
+    expected = np.linalg.lstsq(np.repeat(X, weights, axis=0), np.repeat(y, weights))[0]
+    run = sgdrun.train(X, y, weight=weights, bias=False, standardize=False, test_fraction=0)
+    assert run.weights[0] == pytest.approx(expected, rel=1e-6)
+
+
 def test_results_outlive_a_change_of_directory(monkeypatch):
     write_table()
     result = sgdrun.sweep(data="t.csv", target="y", alpha=[0.01, 0.1], **QUICK)
@@ -269,7 +330,7 @@ def test_a_result_says_whether_its_features_were_scaled():
     assert ("standardized" in repr(scaled), "standardized" in repr(plain)) == (True, False)
 
 
-@pytest.mark.parametrize("name", ["sampling", "optimizers", "batch-size"])
+@pytest.mark.parametrize("name", ["sampling", "optimizers", "batch-size", "variance-reduction", "w8a"])
 def test_shipped_studies_use_fresh_seeds(name):
     spec = load_comparison(CONFIGS / f"{name}.yaml", {})
     assert len(spec.methods) >= 4

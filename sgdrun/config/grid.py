@@ -17,7 +17,8 @@ from sgdrun.errors import InputError, quoted, suggest
 
 MAX_RUNS = 100_000
 CASE_KEYS = (*KEYS, "base", "grid", "cases", "seeds")
-SWEEP_KEYS = (*CASE_KEYS, "rank_by", "keep_checkpoints")
+OPTION_KEYS = ("rank_by", "keep_checkpoints")
+SWEEP_KEYS = (*CASE_KEYS, *OPTION_KEYS)
 LIST_KEYS = ("drop", "categorical", "track")
 NAME_KEYS = ("name", "target", "weight", "sheet")  # a comma in these is a part of the name
 CRITERIA = ("train_error", "train_loss", "validation_error")
@@ -81,7 +82,7 @@ def _log_range(key: str, entry: Entry) -> list[Entry]:
     values = (
         math.exp(math.log(low) + (math.log(high) - math.log(low)) * k / (count - 1)) for k in range(count)
     )
-    whole = key in READERS and READERS[key].takes_whole_numbers
+    whole = key in KEYS and READERS[key].takes_whole_numbers
     rounded = (round(value) if whole else float(f"{value:.6g}") for value in values)
     return [entry.with_value(value) for value in dict.fromkeys(rounded)]
 
@@ -173,7 +174,7 @@ def load_sweep(path: Path | None, overrides: Settings) -> SweepSpec:
         name += "-sweep"  # the runs have the config's name
 
     from_file, overrides = (
-        {k: v for k, v in each.items() if k in CASE_KEYS} for each in (from_file, overrides)
+        {k: v for k, v in each.items() if k not in OPTION_KEYS} for each in (from_file, overrides)
     )
     layers = _blocks(overrides, {}, {})
     blocks = _within_limit(

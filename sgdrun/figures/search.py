@@ -11,6 +11,7 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
 
+from sgdrun.data.rows import Array
 from sgdrun.figures.curves import GAP_TITLE
 from sgdrun.figures.style import Legend, Plot, legend_below, line_style, log_scale, metric_axis, styled
 from sgdrun.store.replicates import SYMBOLS, Replicates, describe, differing_keys
@@ -69,25 +70,40 @@ def key_axis(axes: Axes, key: str, values: Sequence[float]) -> None:
     axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
 
 
+def _arms(seeds: Array, is_log: bool) -> tuple[float, float]:
+    """How far a bar reaches below the mean, and above it."""
+    if is_log:
+        return max(0, seeds.mean() - seeds.min()), max(0, seeds.max() - seeds.mean())
+    spread = float(seeds.std(ddof=1)) if len(seeds) > 1 else math.nan
+    return spread, spread
+
+
 def draw_finals(
     axes: Axes, groups: Groups, metric: str, key: str = "alpha", optimum: float | None = None
 ) -> Legend:
     """The final metric against a key, with a line for each labelled group. With `optimum`, the gap."""
     settings = [setting for _, group in groups for setting in group]
     title, factor = metric_axis(settings[0], metric)
-    handles, crossed, finals = list[object](), 0, list[float]()
+
+    def heights_of(setting: Replicates) -> Array:
+        values = factor * np.array(setting.values(metric) or [math.nan])
+        return values if optimum is None else np.maximum(values - optimum, 1e-16 * abs(optimum))
+
+    finished = [heights_of(setting) for setting in settings if setting.finished]
+    finals = [heights.mean() for heights in finished]
+    is_log = bool(finals) and max(finals) > 2 * min(finals) > 0
+    handles, crossed = list[object](), 0
     for index, (_, unsorted) in enumerate(groups):
+        if not unsorted:  # a method that was not searched keeps its colour free
+            continue
         group = sorted(unsorted, key=lambda setting: setting.config[key])
         places = [setting.config[key] for setting in group]
-        means = factor * np.array([setting.mean(metric) for setting in group]) - (optimum or 0)
-        spreads = factor * np.array([setting.spread(metric) for setting in group])
-        if optimum is not None:
-            means = np.maximum(means, 1e-16 * abs(optimum))
-        finals += means[np.isfinite(means)].tolist()
-        if group:  # a method that was not searched keeps its colour free
-            handles += axes.plot(places, means, **line_style(index))
-        if np.isfinite(spreads).any():
-            axes.errorbar(places, means, spreads, fmt="none", color=line_style(index)["color"], capsize=2)
+        seeds = [heights_of(setting) for setting in group]
+        means = [heights.mean() for heights in seeds]
+        handles += axes.plot(places, means, **line_style(index))
+        if any(len(heights) > 1 for heights in seeds):
+            arms = np.transpose([_arms(heights, is_log) for heights in seeds])
+            axes.errorbar(places, means, arms, fmt="none", color=line_style(index)["color"], capsize=2)
         if diverged := [setting.config[key] for setting in group if setting.diverged]:
             heights = [1.02 + 0.04 * crossed] * len(diverged)  # a row above the axes for each line
             style = line_style(index, marker="x", linestyle="", markersize=6, clip_on=False)
@@ -99,11 +115,13 @@ def draw_finals(
         labels.append("diverged")
     key_axis(axes, key, [setting.config[key] for setting in settings])
     axes.set_ylabel(f"Final {title[0].lower()}{title[1:]}" if optimum is None else f"Final {GAP_TITLE}")
-    if finals and max(finals) > 2 * min(finals) > 0:
-        axes.set_ylim(min(finals) / 1.1, max(finals) * 1.1)
+    if is_log:
+        drawn = np.concatenate(finished)
+        axes.set_ylim(drawn[drawn > 0].min() / 1.1, drawn.max() * 1.1)
         log_scale(axes, "y")
-    replicated = any(len(setting.finished) > 1 for setting in settings)
-    return Legend(handles, labels, "mean over seeds; bars: ± 1 standard deviation" if replicated else "")
+    bars = "lowest to highest" if is_log else "± 1 standard deviation"
+    replicated = any(len(heights) > 1 for heights in finished)
+    return Legend(handles, labels, f"mean over seeds; bars: {bars}" if replicated else "")
 
 
 @styled

@@ -235,8 +235,13 @@ def metric_axis(setting: Replicates, metric: str) -> tuple[str, float]:
     return f"{title} ({unit})" if unit else title, 100.0 if setting.is_share(metric) else 1.0
 
 
+def _power_of_ten(value: float, _: object) -> str:
+    exponent = str(round(math.log10(value))) if value > 0 else ""
+    return "10" + exponent.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
 def log_scale(axes: Axes, which: str, ticks: int = 10) -> None:
-    """A log axis with plain numbers. Call it once the limits are known."""
+    """A log axis with plain numbers, or powers of ten over a wide range. Call it once the limits are known."""
     axis: Axis = getattr(axes, f"{which}axis")
     getattr(axes, f"set_{which}scale")("log")
     low, high = sorted(axis.get_view_interval())
@@ -246,7 +251,8 @@ def log_scale(axes: Axes, which: str, ticks: int = 10) -> None:
         if high < 4 * low
         else LogLocator(subs=(1, 2, 5) if dense else (1,), numticks=ticks)
     )
-    axis.set_major_formatter("{x:g}")
+    is_plain = dense or (low > 1e-4 and high < 1e5)
+    axis.set_major_formatter("{x:g}" if is_plain else _power_of_ten)
     axis.set_minor_formatter(NullFormatter())
     if high > 1e4 * low:
         axis.set_minor_locator(NullLocator())

@@ -173,7 +173,9 @@ def labels_for(settings: Sequence[Replicates]) -> list[str]:
     keys = differing_keys([setting.config for setting in settings])
     if not keys:
         has_step = "alpha" in settings[0].config
-        keys = ["algorithm", "alpha", "batch_size"] if has_step else ["optimizer", "gamma"]
+        keys = ["algorithm", "alpha", "batch_size"] if has_step else ["gamma"]
+        if settings[0].config.get("optimizer", "sgd") != "sgd":
+            keys.insert(0, "optimizer")
     labels = [setting.label or describe(setting.config, keys) or "default" for setting in settings]
     return [
         f"{label} ({setting.runs[0].dir.name})" if labels.count(label) > 1 else label

@@ -16,7 +16,7 @@ from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, describe, differing_keys
 from sgdrun.studies.comparison import Comparison, Method, Yardstick
 from sgdrun.studies.optimum import optimum_of
-from sgdrun.studies.search import Merit, Runner, Search, axes_for, carry_out, final_merit
+from sgdrun.studies.search import Merit, Runner, Search, carry_out, final_merit
 from sgdrun.studies.stored_comparison import COMPARISONS, store_comparison
 from sgdrun.studies.sweep import choose_criterion
 from sgdrun.training.stopping import NO_MINIMUM
@@ -53,7 +53,8 @@ def _labels(spec: ComparisonSpec, jobs: list[Job]) -> list[str]:
     for method in spec.methods:
         searched = {each.key for each in method.searched}
         stated.append({key: value for key, value in method.config.settings().items() if key not in searched})
-    keys = differing_keys(stated)
+    unnamed = [settings for settings in stated if "name" not in settings]
+    keys = differing_keys(unnamed if len(unnamed) > 1 else stated)
     labels = []
     for number, (method, job) in enumerate(zip(spec.methods, jobs, strict=True), 1):
         own = [key for key in keys if key not in {each.key for each in method.searched}]
@@ -100,11 +101,15 @@ def _search(searches: dict[str, Search], runner: Runner, seeds: list[int]) -> No
 
 def run_comparison(spec: ComparisonSpec, pool: Pool, arrays: Arrays | None = None) -> Comparison:
     runner = Runner(pool, arrays)
-    configs = [method.config.replace(name=spec.name) for method in spec.methods]
-    jobs = [runner.first_job(config, m.searched) for config, m in zip(configs, spec.methods, strict=True)]
+    configs = [
+        runner.startable(method.config.replace(name=spec.name), method.searched) for method in spec.methods
+    ]
+    jobs = [runner.make(config) for config in configs]
     metric = choose_criterion(spec.metric, jobs, otherwise="train_loss")
     _check_comparable(spec.name, jobs, metric)
-    axes = [axes_for(m.searched, job, metric, spec.factor) for m, job in zip(spec.methods, jobs, strict=True)]
+    axes = [
+        runner.axes(m.searched, job, metric, spec.factor) for m, job in zip(spec.methods, jobs, strict=True)
+    ]
     yardstick = _yardstick(metric, jobs, runner, arrays)
     searches = {
         label: Search(config, own, spec.factor, _merit(spec, yardstick), reads_curves=spec.by_speed)

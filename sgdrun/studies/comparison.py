@@ -83,6 +83,19 @@ class Method:
         return max(float(run.curve[column][-1]) for run in self.final.finished)
 
 
+def _gap_text(mean: float, margin: float) -> str:
+    if math.isnan(margin):
+        return "-" if math.isnan(mean) else f"{mean:.2e}"
+    return f"{mean:.2e} ± {margin:.1e}" if margin else f"{mean:.2e} ± 0"
+
+
+def _ratio_text(ratio: float, low: float, high: float) -> str:
+    """With the digits that tell its ends from each other, and from 1."""
+    values = {ratio, low, high, 1.0}
+    digits = next((d for d in range(2, 12) if len({f"{value:.{d}g}" for value in values}) == len(values)), 2)
+    return f"{number(ratio, digits)} ({number(low, digits)} to {number(high, digits)})"
+
+
 def _are_unequal(budgets: list[float]) -> bool:
     budgets = [budget for budget in budgets if math.isfinite(budget)]
     return bool(budgets) and max(budgets) > UNEQUAL * min(budgets)
@@ -208,9 +221,7 @@ class Comparison:
             elif self.by_speed:
                 cells.append(f"{mean:+,.0f} ± {margin:,.0f}")
             else:
-                ends = [row["ratio"], row["ratio_low"], row["ratio_high"]]
-                digits = next((d for d in range(2, 12) if len({f"{end:.{d}g}" for end in ends}) == 3), 3)
-                cells.append("{} ({} to {})".format(*(number(end, digits) for end in ends)))
+                cells.append(_ratio_text(row["ratio"], row["ratio_low"], row["ratio_high"]))
         return cells
 
     def table(self) -> Table:
@@ -233,7 +244,7 @@ class Comparison:
             columns[yardstick.metric] = with_margins(column("mean"), column("margin"), self.is_share)
         else:
             pairs = zip(column("mean"), column("margin"), strict=True)
-            columns["gap"] = [f"{mean:.2e} ± {margin:.1e}".replace("nan", "-") for mean, margin in pairs]
+            columns["gap"] = [_gap_text(mean, margin) for mean, margin in pairs]
         columns["ratio" if self.by_ratio else "difference"] = ["", *self._differences(rows[1:])]
         columns["verdict"] = column("verdict")
         if any(method.final.remark for method in self.methods):

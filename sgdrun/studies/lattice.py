@@ -125,11 +125,11 @@ class Lattice:
         axis, places = self.axes[index], self.axes[index].rungs(self.strides[0])
         ladder = [(*through[:index], place, *through[index + 1 :]) for place in places]
         top = len(ladder) - 1
-        low = min(range(len(places)), key=lambda rung: abs(places[rung] - through[index]))
+        low = start = min(range(len(places)), key=lambda rung: abs(places[rung] - through[index]))
         high = min(low + 1, top)
         while True:
             stretch = {rung: self.values(ladder[rung]) for rung in range(low, high + 1)}
-            yield list(stretch.values())
+            yield [stretch[rung] for rung in sorted(stretch, key=lambda rung: abs(rung - start))]
             scores = {rung: self.score(values) for rung, values in stretch.items()}
             if axis.key == "alpha" and all(score.diverged == 1 for score in scores.values()):
                 if low == 0:

@@ -21,7 +21,7 @@ LIMITS = {"beta": (0.0, 0.9999), "beta2": (0.0, 0.999999), "gamma": (1e-12, 1e6)
 MEMORIES = ("beta", "beta2")  # what matters is the length of the memory, 1 / (1 − beta)
 PENALTIES = ("gamma", "l1", "weight_decay")  # they matter over many decades, so their lattice is wider
 START_IN_PLACE_OF_ZERO = 1e-4
-START_WITHOUT_AUTO = 0.1
+START_WITHOUT_AUTO = 1.0
 
 Merit = Callable[[Replicates], tuple[float, ...]]
 
@@ -32,14 +32,30 @@ class Runner:
     def __init__(self, pool: Pool, arrays: Arrays | None) -> None:
         self.pool, self.make = pool, JobMaker(arrays, keep_checkpoints=False)
 
-    def first_job(self, config: Config, searched: Sequence[Searched]) -> Job:
-        """The config with its defaults settled. A search needs no `alpha: auto`, which some methods lack."""
+    def startable(self, config: Config, searched: Sequence[Searched]) -> Config:
+        """A search needs no `alpha: auto`, which knows nothing of a user's method or loss."""
+        lacks_alpha = config.alpha is None and optimizer_of(config).takes_alpha
         try:
-            return self.make(config)
+            self.make(config)
         except InputError:
-            if not searched or config.alpha is not None or not optimizer_of(config).takes_alpha:
+            if not (searched and lacks_alpha):
                 raise
-            return self.make(config.replace(alpha=START_WITHOUT_AUTO))
+            return config.replace(alpha=START_WITHOUT_AUTO)
+        return config
+
+    def uses_alpha(self, job: Job) -> bool:
+        """A user's method may ignore alpha. It does if two that are very far apart end alike."""
+        optimizer = optimizer_of(job.config)
+        if not optimizer.function:
+            return optimizer.takes_alpha
+        config = job.config.replace(checkpoint_every=ONLY_AT_THE_END, track=())
+        small, large = self.run([config.replace(alpha=alpha) for alpha in (1e-9, 1e3)], [0])
+        return bool(small.diverged) or small.values("train_loss") != large.values("train_loss")
+
+    def axes(self, searched: Sequence[Searched], job: Job, metric: str, factor: float) -> list[Axis]:
+        """Alpha, unless it was asked for by name, is left out where the optimizer has no use for it."""
+        wanted = [each for each in searched if each.place or self.uses_alpha(job)]
+        return [_axis(each, job, metric, factor) for each in wanted]
 
     def run(self, configs: Sequence[Config], seeds: Sequence[int], title: str = "") -> list[Replicates]:
         jobs = [[self.make(config.replace(seed=seed)) for seed in seeds] for config in configs]
@@ -92,12 +108,6 @@ def _axis(searched: Searched, job: Job, metric: str, factor: float) -> Axis:
     start = min(max(own if own or memory else START_IN_PLACE_OF_ZERO, low), high)
     spacing = factor**2 if key in PENALTIES else factor
     return Axis(key, start, low, high, spacing, whole=whole, memory=memory, of_objective=of_objective)
-
-
-def axes_for(searched: Sequence[Searched], job: Job, metric: str, factor: float) -> list[Axis]:
-    """Alpha, unless it was asked for by name, is left out where the optimizer takes none."""
-    wanted = [each for each in searched if each.place or job.config.alpha is not None]
-    return [_axis(each, job, metric, factor) for each in wanted]
 
 
 def centred(axis: Axis) -> Axis:

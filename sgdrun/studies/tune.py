@@ -26,7 +26,7 @@ from sgdrun.store.replicates import Replicates, describe, value_text
 from sgdrun.store.run import Run
 from sgdrun.studies.folder import write_asked, write_curves, write_table
 from sgdrun.studies.lattice import Values
-from sgdrun.studies.search import Runner, Search, axes_for, carry_out, centred, final_merit
+from sgdrun.studies.search import Runner, Search, carry_out, centred, final_merit
 from sgdrun.studies.table import Table
 from sgdrun.text import counted, records_csv
 
@@ -105,11 +105,12 @@ def run_tuning(spec: TuningSpec, pool: Pool, arrays: Arrays | None = None) -> Tu
         config = config.replace(checkpoint_every=None)  # a number of updates that suits one batch size only
     lacks_rows = criterion == "validation_error" and not config.validation_fraction
     base = config.replace(validation_fraction=VALIDATION_FRACTION) if lacks_rows else config
-    first = runner.first_job(base, spec.searched)
-    axes = [centred(axis) for axis in axes_for(spec.searched, first, criterion, FACTOR)]
+    base = runner.startable(base, spec.searched)
+    first = runner.make(base)
+    axes = [centred(axis) for axis in runner.axes(spec.searched, first, criterion, FACTOR)]
     if not axes:
         raise InputError(
-            f"optimizer '{first.config.optimizer}' takes no alpha. Name a key to search, such as --search gamma."
+            f"optimizer '{first.config.optimizer}' has no use for alpha. Name a key to search, such as --search gamma."
         )
     search = _Tuner(base, axes, FACTOR, final_merit(criterion))
     if not any(each.bounds for each in spec.searched):
@@ -131,9 +132,8 @@ def run_tuning(spec: TuningSpec, pool: Pool, arrays: Arrays | None = None) -> Tu
     ]
     id = digest(first.id, [each.word for each in spec.searched], criterion)[:8]
     folder = pool.runs_dir / "tuning" / folder_name(first.name, id)
-    tuning = Tuning(
-        folder, criterion, trials, config.replace(name=f"{first.name}-tuned", **trials[0].settings)
-    )
+    winner = config.replace(name=f"{first.name}-tuned", **{"alpha": base.alpha} | trials[0].settings)
+    tuning = Tuning(folder, criterion, trials, winner)
     write_asked(folder, "tune", {"name": first.name} | spec.asked)
     write_file(folder / "trials.csv", records_csv(tuning.summary()))
     write_table(folder, tuning.table())
