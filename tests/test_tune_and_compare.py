@@ -87,6 +87,9 @@ def test_a_run_that_blows_up_and_comes_back_does_not_win():
     tuned = sgdrun.tune(X, y, alpha=2, search="alpha=0.6:2", trials=4, select_by="train_loss", **settings)
     assert tuned.summary[0]["status"] == "diverged"
     assert sgdrun.train(X, y, **tuned.config).status == "finished"
+    methods = [{"search": "alpha=0.6:2"}, {"search": "none"}]
+    compared = sgdrun.compare(X, y, methods=methods, alpha=2, factor=4, search_seeds=1, seeds=2, **settings)
+    assert [(row["diverged"], row["verdict"]) for row in compared.summary] == [(0, "baseline"), (2, "worse")]
 
 
 def test_tune_keeps_to_given_bounds_and_says_when_the_best_is_at_one():

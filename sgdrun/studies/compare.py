@@ -16,7 +16,7 @@ from sgdrun.store.record import folder_name
 from sgdrun.store.replicates import Replicates, describe, differing_keys
 from sgdrun.studies.comparison import Comparison, Method, Yardstick
 from sgdrun.studies.optimum import optimum_of
-from sgdrun.studies.search import Merit, Runner, Search, carry_out, final_merit
+from sgdrun.studies.search import Merit, Runner, Search, carry_out, carry_out_and_confirm, final_merit
 from sgdrun.studies.stored_comparison import COMPARISONS, store_comparison
 from sgdrun.studies.sweep import choose_criterion
 from sgdrun.training.stopping import NO_MINIMUM
@@ -87,7 +87,7 @@ def _merit(spec: ComparisonSpec, yardstick: Yardstick) -> Merit:
 
 def _search(searches: dict[str, Search], runner: Runner, seeds: list[int]) -> None:
     active = {label: search for label, search in searches.items() if search.axes}
-    expected = sum(TRIALS_PER_KEY * len(search.axes) ** 2 * len(seeds) + 1 for search in active.values())
+    expected = sum(TRIALS_PER_KEY * len(search.axes) ** 2 * len(seeds) for search in active.values())
     with progress_bar("searching", expected):
         carry_out(list(active.values()), runner, seeds)
     for label, search in active.items():
@@ -97,6 +97,22 @@ def _search(searches: dict[str, Search], runner: Runner, seeds: list[int]) -> No
             )
         for key in search.at_edge():
             log.warning("%s: the best %s lies at the edge of the search.", label, key)
+
+
+def _winners(searches: list[Search], runner: Runner, spec: ComparisonSpec) -> list[Replicates]:
+    """On the fresh seeds. Where one diverges, its search may have overlooked the same between its checkpoints."""
+
+    def run() -> list[Replicates]:
+        return runner.run([search.config_at(search.best) for search in searches], spec.seeds, "comparing")
+
+    winners = run()
+    doubtful = [
+        search for search, winner in zip(searches, winners, strict=True) if winner.diverged and search.axes
+    ]
+    if not doubtful:
+        return winners
+    carry_out_and_confirm(doubtful, runner, spec.search_seeds)
+    return run()
 
 
 def run_comparison(spec: ComparisonSpec, pool: Pool, arrays: Arrays | None = None) -> Comparison:
@@ -117,10 +133,9 @@ def run_comparison(spec: ComparisonSpec, pool: Pool, arrays: Arrays | None = Non
     }
     _search(searches, runner, spec.search_seeds)
 
-    winners = [search.config_at(search.best) for search in searches.values()]
     methods = []
     for (label, search), final in zip(
-        searches.items(), runner.run(winners, spec.seeds, "comparing"), strict=True
+        searches.items(), _winners([*searches.values()], runner, spec), strict=True
     ):
         tried = [search.tried[values] for values in sorted(search.tried)]
         methods.append(Method(label, [axis.key for axis in search.axes], tried, final))

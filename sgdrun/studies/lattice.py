@@ -11,8 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 COARSE_FACTOR = 4  # between rungs, roughly
-PATIENCE = 2  # a walk ends after so many worse rungs on each side
-PLATEAU = 3  # and crosses this many more if they tie with the best
+PLATEAU = 4  # rungs that a walk crosses, if they tie with the best
 FILL_RUNGS = 5  # how far from the best a spare budget is spent
 
 Point = tuple[int, ...]  # a place on each axis
@@ -71,8 +70,12 @@ class Axis:
 
 
 class Lattice:
-    def __init__(self, axes: Sequence[Axis], factor: float, score: Callable[[Values], Score]) -> None:
-        self.axes, self.score = axes, score
+    """A walk ends after `patience` worse rungs on each side of its best."""
+
+    def __init__(
+        self, axes: Sequence[Axis], factor: float, score: Callable[[Values], Score], patience: int = 2
+    ) -> None:
+        self.axes, self.score, self.patience = axes, score, patience
         halvings = max(0, round(math.log2(math.log(COARSE_FACTOR, factor))))
         self.strides = [2**power for power in range(halvings, -1, -1)]  # in places, the coarse one first
 
@@ -134,13 +137,13 @@ class Lattice:
             if axis.key == "alpha" and all(score.diverged == 1 for score in scores.values()):
                 if low == 0:
                     return ladder[0]
-                low = max(0, low - PATIENCE)
+                low = max(0, low - self.patience)
                 continue
             least = min(map(measure, scores.values()))
             tied = [rung for rung, score in scores.items() if measure(score) == least]
             best = min(tied, key=lambda rung: self.standing(stretch[rung]))
-            wanted_low = max(0, max(tied[0], best - PLATEAU) - PATIENCE)
-            wanted_high = min(top, min(tied[-1], best + PLATEAU) + PATIENCE)
+            wanted_low = max(0, max(tied[0], best - PLATEAU) - self.patience)
+            wanted_high = min(top, min(tied[-1], best + PLATEAU) + self.patience)
             if low <= wanted_low and high >= wanted_high:
                 return ladder[best]
             if best == high < top:

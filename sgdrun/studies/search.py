@@ -118,11 +118,13 @@ def centred(axis: Axis) -> Axis:
 class Search:
     """One config's search: what it has tried, and what it wants to try next."""
 
+    patience = 2
+
     def __init__(
         self, config: Config, axes: Sequence[Axis], factor: float, merit: Merit, reads_curves: bool = False
     ) -> None:
         self.config, self.axes, self.merit, self.reads_curves = config, axes, merit, reads_curves
-        self.lattice = Lattice(axes, factor, self._score)
+        self.lattice = Lattice(axes, factor, self._score, self.patience)
         self.tried: dict[Values, Replicates] = {}
         self._found: Values = ()
         self._scores: dict[Values, Score] = {}
@@ -172,7 +174,9 @@ def final_merit(metric: str) -> Merit:
     return lambda setting: (setting.rank(metric)[1],)
 
 
-def _advance(searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float) -> None:
+def carry_out(
+    searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float = math.inf
+) -> None:
     """Carry the searches to their ends side by side, so that their runs share the cores."""
     active = {search: search.rounds() for search in searches}
     while active:
@@ -190,7 +194,7 @@ def _advance(searches: Sequence[Search], runner: Runner, seeds: Sequence[int], b
             search.record(values, setting)
 
 
-def carry_out(
+def carry_out_and_confirm(
     searches: Sequence[Search], runner: Runner, seeds: Sequence[int], budget: float = math.inf
 ) -> dict[Search, Replicates]:
     """Search, and return each winner's run on the first seed, with its whole curve.
@@ -199,7 +203,7 @@ def carry_out(
     """
     confirmed: dict[Search, Replicates] = {}
     while waiting := [search for search in searches if search not in confirmed]:
-        _advance(waiting, runner, seeds, budget)
+        carry_out(waiting, runner, seeds, budget)
         wholes = runner.run([search.config_at(search.best) for search in waiting], seeds[:1])
         for search, whole in zip(waiting, wholes, strict=True):
             if whole.diverged and search.tried[search.best].finished:

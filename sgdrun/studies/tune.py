@@ -26,7 +26,7 @@ from sgdrun.store.replicates import Replicates, describe, value_text
 from sgdrun.store.run import Run
 from sgdrun.studies.folder import write_asked, write_curves, write_table
 from sgdrun.studies.lattice import Values
-from sgdrun.studies.search import Runner, Search, carry_out, centred, final_merit
+from sgdrun.studies.search import Runner, Search, carry_out_and_confirm, centred, final_merit
 from sgdrun.studies.table import Table
 from sgdrun.text import counted, records_csv
 
@@ -87,6 +87,7 @@ class Tuning:
 class _Tuner(Search):
     """Tries the config itself first, spends what the descent leaves of the budget, and takes the best of all."""
 
+    patience = 1  # a small budget goes to the best valley first, and a large one looks further afterwards
     own: Values = ()
 
     def rounds(self) -> Iterator[list[Values]]:
@@ -110,13 +111,14 @@ def run_tuning(spec: TuningSpec, pool: Pool, arrays: Arrays | None = None) -> Tu
     axes = [centred(axis) for axis in runner.axes(spec.searched, first, criterion, FACTOR)]
     if not axes:
         raise InputError(
-            f"optimizer '{first.config.optimizer}' has no use for alpha. Name a key to search, such as --search gamma."
+            f"optimizer '{first.config.optimizer}' has no use for alpha. Name a key to search, such as"
+            " --search gamma."
         )
     search = _Tuner(base, axes, FACTOR, final_merit(criterion))
     if not any(each.bounds for each in spec.searched):
         search.own = tuple(first.config.get(axis.key) or 0 for axis in axes)
     with progress_bar("tuning", spec.trials + 1):
-        whole = carry_out([search], runner, [config.seed], spec.trials)[search]
+        whole = carry_out_and_confirm([search], runner, [config.seed], spec.trials)[search]
     if whole.diverged:
         raise StudyFailed("every trial diverged. Start from a far smaller alpha, or allow more --trials.")
     for key in search.at_edge() if spec.trials > 1 else ():
