@@ -90,7 +90,7 @@ def test_each_solver_finds_the_optimum_of_each_objective(model, gamma, l1, bias,
         "tolerance": 1e-11,
     }
     settings |= {"delta": 0.7} if model == "huber" else {}
-    others = [{"optimizer": "saga", "B": 4}] if weights is None else [{"optimizer": "svrg", "B": 4}]
+    others = [{"optimizer": "saga", "B": 4}] if weights is None else [{"optimizer": "svrg", "B": 2}]
     others += [{"optimizer": "miso"}] if model != "poisson" else []
     for solver in [{}, *others]:
         found = fit(X, TARGETS[model], len(expected), **settings | solver)
