@@ -58,7 +58,7 @@ def test_a_runs_id_covers_all_that_the_trainer_imports():
     assert {module for module in outside if not module.startswith("sgdrun.config")} <= {
         "sgdrun.errors",
         "sgdrun.files",
-        "sgdrun.text",
+        "sgdrun.data.room",
         "sgdrun.data.targets",
     }
 
