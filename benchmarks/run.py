@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 
+from extras import costs, fits
 from fit import fit
 from interfaces import interfaces
 from large import files, growth
@@ -18,7 +19,7 @@ from sgdrun.store.record import hardware
 
 SECTIONS = {
     section.__name__: section
-    for section in (standard, methods, fit, commands, matrix, interfaces, files, growth)
+    for section in (standard, methods, costs, fit, commands, matrix, interfaces, fits, files, growth)
 }
 
 if __name__ == "__main__":

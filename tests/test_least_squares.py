@@ -70,15 +70,20 @@ def test_messages_use_the_callers_names(bad):
 
 @settings(max_examples=40)
 @given(st.integers(1, 30), st.integers(1, 10), st.integers(1, 35), st.integers(0, 4), st.integers(-9, 9))
-def test_few_features_give_what_the_trainer_gives(n, features, batch_size, epochs, seed):
-    generator = np.random.RandomState(n)
-    X, y = generator.randn(n, features), 100 + generator.randn(n)
-    padded = np.hstack([X, np.zeros((n, 10))])  # too wide for the shortcut
-    (w, *rest), (wide_w, *wide_rest) = (
-        sgdrun.minibatch_sgd(each, y, 0.02, batch_size, epochs, seed)
-        for each in (sparse.csr_array(X) if seed % 2 else X, padded)
+def test_it_follows_its_definition(n, features, batch_size, epochs, seed):
+    generator, shuffler = np.random.RandomState(n), random.Random(seed)
+    X, y, w, b = generator.randn(n, features), 100 + generator.randn(n), np.zeros(features), 0.0
+    for _ in range(epochs):
+        order = list(range(n))
+        shuffler.shuffle(order)
+        for start in range(0, n, batch_size):
+            rows = order[start : start + batch_size]
+            errors = X[rows] @ w + b - y[rows]
+            w, b = w - 0.04 * errors @ X[rows] / len(rows), b - 0.04 * errors.mean()
+    found_w, *rest = sgdrun.minibatch_sgd(
+        sparse.csr_array(X) if seed % 2 else X, y, 0.02, batch_size, epochs, seed
     )
-    assert [*w, *rest] == pytest.approx([*wide_w[:features], *wide_rest], rel=1e-10, abs=1e-10)
+    assert [*found_w, *rest] == pytest.approx([*w, b, np.mean((X @ w + b - y) ** 2)], rel=1e-10, abs=1e-10)
 
 
 def test_too_large_a_step_shows_in_the_loss():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sgdrun.data.room import fits
 from sgdrun.data.rows import Array, Split, as_matrix
 from sgdrun.engines.engine import Scorer
 from sgdrun.methods.problem import Problem, weights_and_bias
@@ -14,7 +15,7 @@ from sgdrun.objectives.objective import rows_between
 def numpy_scorer(problem: Problem, split: Split, factors: Array | None, stack_size: int) -> Scorer:
     """`factors` multiply the examples' losses."""
     loss = problem.loss
-    is_small = len(split) * min(problem.features, 4 * problem.values_per_example) < 6e7
+    is_small = fits(int(8 * len(split) * min(problem.features, 10 * problem.values_per_example)))
     block = functools.lru_cache(None if is_small else 0)(
         lambda rows: as_matrix(rows_between(split.X, slice(rows.start, rows.stop)))
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgdrun.data.room import allocate
 from sgdrun.data.rows import Array, is_mostly_zeros, value_count
 from sgdrun.methods.problem import Problem
 from sgdrun.objectives.objective import Block, Objective, scores_of
@@ -123,9 +124,9 @@ def _inverse_root(
 class Hessian:
     def __init__(self, objective: Objective, scores: Array) -> None:
         self.objective = objective
-        self.diagonal = np.empty_like(scores)
+        self.diagonal = allocate(scores.shape, np.float64)
         self.coupling = self.diagonal if objective.loss.couples_outputs else None
-        self.curvatures = np.empty(len(scores))  # each example's mean over the outputs
+        self.curvatures = allocate(len(scores), np.float64)  # each example's mean over the outputs
         self.matrix: FeatureMatrix | None = None
         self.is_exact = False  # whether `matrix` is the Hessian itself
         self.products, self.solved = 0, True

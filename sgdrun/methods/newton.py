@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from sgdrun.config import Config
+from sgdrun.data.room import allocate, spans
 from sgdrun.data.rows import Array
 from sgdrun.methods.hessian import MATRIX_UP_TO, FeatureMatrix, Hessian, building_cost, product_cost
 from sgdrun.methods.optimizer import Evidence, Optimizer, Refusal, State, register
@@ -28,7 +29,7 @@ class Newton(Optimizer):
     def update(self, w: Array, state: State, step: Any) -> Array:
         problem, objective = step.problem, step.objective
         w = state.get("exact", w.astype(np.float64))
-        scores = np.empty((len(problem.examples), len(w)))
+        scores = allocate((len(problem.examples), len(w)), np.float64)
         gradient = objective.gradient(w, scores)
         value = objective.mean_loss(lambda rows: scores[rows]) + problem.penalty.value(w)
         may_run_away = problem.loss.may_lack_minimum and problem.penalty.is_zero
@@ -55,7 +56,7 @@ class Newton(Optimizer):
         is_measured = hessian.solved and (hessian.is_exact or precision < 0.01 or gain == 0)
         state.update(value=value, size=size, gap=abs(gain), measured=is_measured, products=hessian.products)
         if may_run_away:
-            _watch_for_runaway(objective, scores, length * score_change, state, goal)
+            _watch_for_runaway(objective, scores, score_change, length, state, goal)
         state["exact"] = w + length * change
         return state["exact"]
 
@@ -178,17 +179,19 @@ def _line_search(
 
 
 def _watch_for_runaway(
-    objective: Objective, scores: Array, score_change: Array, state: State, goal: float
+    objective: Objective, scores: Array, score_change: Array, length: float, state: State, goal: float
 ) -> None:
     """There is no minimum if the loss has all but stopped falling, yet some scores keep moving."""
-    moved = np.ptp(score_change, axis=1) if scores.shape[1] > 1 else np.abs(score_change)
-    state["runaway"] = state["runaway"] + 1 if state["gap"] <= goal and moved.max() > 0.3 else 0
+    farthest = worst = 0.0
+    for rows in spans(len(scores)):
+        moved = length * score_change[rows]
+        farthest = max(farthest, (np.ptp(moved, axis=1) if moved.shape[1] > 1 else np.abs(moved)).max())
+        worst = max(worst, objective.loss.value(scores[rows] + moved, objective.examples.y[rows, None]).max())
+    state["runaway"] = state["runaway"] + 1 if state["gap"] <= goal and farthest > 0.3 else 0
     if state["separated"]:
         state["runaway"] = RUNAWAY_STEPS if state["gap"] <= SETTLED * state["size"] else 1
-    if objective.loss.classifies:
-        y = objective.examples.y[:, None]
-        if objective.loss.value(scores + score_change, y).max() < np.log(2):
-            state["runaway"] = RUNAWAY_STEPS  # every example is on its right side, so scaling W up pays
+    if objective.loss.classifies and worst < np.log(2):
+        state["runaway"] = RUNAWAY_STEPS  # every example is on its right side, so scaling W up pays
 
 
 def _one_feature_separates(objective: Objective) -> bool:

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from sgdrun.config import Config
+from sgdrun.data.room import allocate
 from sgdrun.data.rows import Array, SparseRows, Split, value_count
 from sgdrun.objectives.loss import Loss
 from sgdrun.objectives.losses import loss_of
@@ -52,7 +53,7 @@ class Problem:
     @cached_property
     def squared_norms(self) -> Array:
         """Each example's ‖x‖², with the bias as a feature of ones, times the example's weight."""
-        X, norms = self.examples.X, np.empty(len(self.examples))
+        X, norms = self.examples.X, allocate(len(self.examples), np.float64)
         for rows in row_blocks(X):
             part = rows_between(X, rows)
             values = part.values() if isinstance(part, SparseRows) else part
@@ -62,7 +63,9 @@ class Problem:
                 sums = np.add.reduceat(np.append(squares, 0), part.starts[:-1])
                 squares = np.where(np.diff(part.starts) > 0, sums, 0)
             norms[rows] = squares + bool(self.config.bias)
-        return norms if self.weights is None else norms * self.weights
+        if self.weights is not None:
+            norms *= self.weights
+        return norms
 
     @cached_property
     def features(self) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sgdrun.data.room import allocate, mapped
 from sgdrun.data.rows import Array
 from sgdrun.methods import step_size
 from sgdrun.methods.optimizer import Evidence, Optimizer, Refusal, State, register
@@ -135,8 +136,13 @@ class Miso(StoredResiduals):
 
     def _smoothness(self, problem: Problem) -> Array:
         """Each example's largest curvature."""
-        extra = (self._bias_boost(problem) - 1) * (1 if problem.weights is None else problem.weights)
-        return self.curvature(problem) * (problem.squared_norms + extra)
+        smoothness = allocate(len(problem.examples), np.float64)
+        np.multiply(
+            self._bias_boost(problem) - 1, 1 if problem.weights is None else problem.weights, out=smoothness
+        )
+        smoothness += problem.squared_norms
+        smoothness *= self.curvature(problem)
+        return smoothness
 
     def strength(self, problem: Problem) -> float:
         """μ. At this one, a single epoch solves its own problem well enough to move on."""
@@ -147,7 +153,9 @@ class Miso(StoredResiduals):
     def rates(self, problem: Problem) -> Array:
         """For each example, the share of the way to its new residual that a visit goes."""
         total = self.strength(problem) * len(problem.examples)
-        return (total / (total + self._smoothness(problem))).astype(problem.config.dtype)
+        return mapped(
+            lambda each: (total / (total + each)).astype(problem.config.dtype), self._smoothness(problem)
+        )
 
     def _pull(self, problem: Problem, state: State, centre: Array) -> Array:
         """κ·C/μ"""

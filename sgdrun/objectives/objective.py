@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sgdrun.data.room import allocate, fits, mapped
 from sgdrun.data.rows import Array, Rows, SparseRows, Split, as_matrix, is_mostly_zeros, value_count
 from sgdrun.objectives.loss import Loss
 from sgdrun.objectives.penalty import Penalty
@@ -47,7 +48,10 @@ def row_blocks(X: Rows, values: int = BLOCK_VALUES) -> list[slice]:
 def relative_weights(examples: Split) -> Array | None:
     """With a mean of 1."""
     weights = examples.weights
-    return None if weights is None else weights / (weights.mean() or 1)
+    if weights is None:
+        return None
+    mean = weights.mean() or 1
+    return mapped(lambda some: some / mean, weights)
 
 
 class Block(NamedTuple):
@@ -67,7 +71,7 @@ class Objective:
         # A block's gradient has an entry for each feature, so it needs more values than that to pay.
         self.slices = row_blocks(X, max(BLOCK_VALUES * (4 if self.is_sparse else 1), 4 * X.shape[1]))
         converted = 12 * value_count(X) if self.is_sparse else 8 * X.shape[0] * X.shape[1]
-        self.kept: dict[int, Any] | None = {} if converted <= KEPT_BYTES else None
+        self.kept: dict[int, Any] | None = {} if converted <= KEPT_BYTES and fits(converted) else None
 
     def matrix(self, rows: slice) -> Any:
         if self.kept is not None and rows.start in self.kept:
@@ -106,7 +110,7 @@ class Objective:
         return float(self.sum(total, with_features=False))
 
     def scores(self, parameters: Array) -> Array:
-        scores = np.empty((len(self.examples), len(parameters)))
+        scores = allocate((len(self.examples), len(parameters)), np.float64)
 
         def fill(block: Block) -> float:
             scores[block.rows] = scores_of(block.X, parameters)

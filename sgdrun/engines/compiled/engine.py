@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from sgdrun.data.room import allocate
 from sgdrun.data.rows import LINE_BYTES, Array, aligned_zeros
 from sgdrun.engines.compiled.arguments import Residuals, Settings, Visits
 from sgdrun.engines.compiled.machine_code import Kernel
 from sgdrun.engines.compiled.plan import (
     TOGETHER,
     all_visits,
+    counting,
     flat_examples,
     native_lanes,
     plan_training,
@@ -44,11 +46,13 @@ class CompiledEngine:
         )
         self.bias_at = self.shape[0] * self.shape[1]
         self.size = self.bias_at + round_up(plan.width, self.lanes)
-        self.stored_order = self.visits = all_visits(
-            problem.examples, problem.loss, problem.outputs, problem.weights
-        )
+        self.stored_order = self.visits = all_visits(problem.examples, problem.weights, self._targets)
         self.order: Order | None = None
         self.room: Visits | None = None
+
+    def _targets(self, y: Array) -> Array:
+        """With one output, those that the loss's formula takes. With more, class numbers."""
+        return self.problem.loss.targets(np.zeros(1, self.dtype), y) if self.problem.outputs == 1 else y
 
     def zeros(self, size: int | None = None) -> Array:
         """Laid out like the weights, by default. An array that is never touched takes no memory."""
@@ -60,8 +64,8 @@ class CompiledEngine:
         return self.zeros(count * size)
 
     def store_residuals(self) -> Array:
-        self.stored_order = self.stored_order._replace(rows=np.arange(len(self.problem.examples)))
-        return self.zeros(len(self.problem.examples) * self.plan.width)
+        self.stored_order = self.stored_order._replace(rows=counting(len(self.problem.examples)))
+        return allocate(len(self.problem.examples) * self.plan.width, self.dtype)
 
     def residuals(self) -> Array:
         return self.arrays.stored.reshape(-1, self.plan.width)[:, : self.problem.outputs]
@@ -102,7 +106,7 @@ class CompiledEngine:
         if first == 0:
             self.begin_epoch()
         if order is not self.order:  # a whole epoch at once, while the tables are still in the cache
-            self.room = self.room or Visits(*map(np.empty_like, self.stored_order))
+            self.room = self.room or Visits(*(allocate(len(each), each.dtype) for each in self.stored_order))
             self.order, self.visits = order, visits_in(order, self.stored_order, self.room)
         self.gradients += problem.visits_in(done + len(alphas)) - problem.visits_in(done)
         return self.run(Visits(*(each[first:] for each in self.visits)), alphas, done)

@@ -1,14 +1,15 @@
 """Choosing a layout and a tile that fit the problem and the CPU, and arrays in that layout."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from sgdrun.data.room import allocate, mapped, spans
 from sgdrun.data.rows import Array, Rows, SparseRows, Split
 from sgdrun.engines.compiled.arguments import PACE_UNIT, Examples, Plan, Visits
 from sgdrun.engines.compiled.machine_code import cpu
 from sgdrun.methods.samplers import Order
-from sgdrun.objectives.loss import Loss
 
 AHEAD_BYTES = 6000  # of dense examples: the shorter they are, the more must be on their way
 CACHED_BYTES = 40_000
@@ -70,16 +71,24 @@ def flat_examples(X: Rows, outputs: int, plan: Plan) -> Examples:
     return Examples(bundles, values, X.shape[1], outputs, ahead, math.ceil(plan.lanes * PACE_UNIT / passes))
 
 
-def all_visits(examples: Split, loss: Loss, outputs: int, weights: Array | None) -> Visits:
-    """To each example, in stored order. With one output, the targets are those that the loss's formula takes."""
-    X, y = examples.X, examples.y
-    if outputs == 1 and not loss.couples_outputs:
-        y = loss.targets(np.zeros(1, X.dtype), y)
-    targets, none, no_rows = np.ascontiguousarray(y, X.dtype), np.zeros(0, X.dtype), np.zeros(0, np.int64)
+def counting(count: int) -> Array:
+    numbers = allocate(count, np.int64)
+    for span in spans(count):
+        numbers[span] = np.arange(span.start, span.stop)
+    return numbers
+
+
+def all_visits(
+    examples: Split, weights: Array | None, as_targets: Callable[[Array], Array] = np.asarray
+) -> Visits:
+    """To each example, in stored order."""
+    X, none, no_rows = examples.X, np.zeros(0, examples.X.dtype), np.zeros(0, np.int64)
     starts, stops = (
-        (X.starts[:-1], X.starts[1:]) if isinstance(X, SparseRows) else (np.arange(len(X)), no_rows)
+        (X.starts[:-1], X.starts[1:]) if isinstance(X, SparseRows) else (counting(len(X)), no_rows)
     )
-    return Visits(starts, stops, targets, none if weights is None else weights.astype(X.dtype), no_rows, none)
+    targets = mapped(lambda y: as_targets(y).astype(X.dtype, copy=False), examples.y)
+    weights = none if weights is None else mapped(lambda some: some.astype(X.dtype, copy=False), weights)
+    return Visits(starts, stops, targets, weights, no_rows, none)
 
 
 def visits_in(order: Order, stored: Visits, room: Visits) -> Visits:

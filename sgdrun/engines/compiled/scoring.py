@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sgdrun.data.room import allocate
 from sgdrun.data.rows import Array, Rows, SparseRows, Split, aligned_zeros
 from sgdrun.engines.compiled.arguments import Measures, Plan, Visits
 from sgdrun.engines.compiled.machine_code import Kernel
@@ -29,7 +30,7 @@ def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Callable[[], Array]:
 
     def find() -> Array:
         if size not in X.derived:
-            bounds = np.empty(count * (parts - 1), X.starts.dtype)
+            bounds = allocate(count * (parts - 1), X.starts.dtype)
             cut(size, bounds)
             X.derived[size] = bounds
         return X.derived[size]
@@ -42,9 +43,7 @@ def compiled_scorer(problem: Problem, split: Split, factors: Array | None, stack
     loss = problem.loss
     scored = problem.outputs - loss.couples_outputs  # softmax depends only on the differences between scores
     plan, dtype = plan_along_outputs(split, scored * stack_size, TOGETHER), split.X.dtype
-    visits, none = all_visits(split, loss, problem.outputs, factors), np.zeros(0, dtype)
-    if loss.classifies:  # class numbers, since one that training never saw must count as an error
-        visits = visits._replace(targets=np.ascontiguousarray(split.y, dtype))
+    visits, none = all_visits(split, factors), np.zeros(0, dtype)
     traced = None if loss.couples_outputs else trace_measures(loss)
     form = Measures(traced.source if traced else "", loss.classifies, problem.outputs > 1, stack_size)
     fixed = (
