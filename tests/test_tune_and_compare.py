@@ -73,6 +73,7 @@ def test_tune_does_as_well_as_a_grid_under_a_decaying_schedule():
         2,
         2,
     ]  # a trial is read only at its end
+    assert len(tuned.plot(kind="curves", path="winner.svg").axes[0].lines) == 1
     assert sgdrun.train(*data, **tuned.config).train_loss == pytest.approx(
         tuned.runs[0].train_loss, rel=1e-12
     )
@@ -185,6 +186,12 @@ def test_by_speed_fewer_updates_win_and_reaching_the_target_beats_missing_it():
     assert any(
         path.endswith("scaling.svg") for path in run("plot", by_size.dir, "--format", "svg").stdout.split()
     )
+
+
+def test_runs_that_draw_nothing_claim_no_confidence_interval():
+    settings = QUICK | {"algorithm": "minibatch-sequential", "search": "none", "seeds": 2}
+    shown = repr(sgdrun.compare(*problem(), methods=[{"alpha": 0.1}, {"alpha": 0.01}], **settings))
+    assert ("No seed changes" in shown, "confidence" in shown) == (True, False)
 
 
 def test_a_method_may_search_more_keys():

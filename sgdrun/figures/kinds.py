@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 
 from sgdrun.config.look import X_AXES, Look
+from sgdrun.config.schema import ONLY_AT_THE_END
 from sgdrun.errors import InputError, quoted, suggest
 from sgdrun.figures.curves import curves_figure, draw_curves, named
 from sgdrun.figures.path import path_figure, penalties_varied
@@ -106,7 +107,10 @@ def _check(settings: Sequence[Replicates], request: Request) -> None:
 
 
 def _shown(settings: Sequence[Replicates], request: Request, rank_by: str) -> Sequence[Replicates]:
-    """Those with a name, and of many others the best few."""
+    """Those with a name, and of many others the best few. A search's trials have no curve to show."""
+    settings = [
+        s for s in settings if s.label or s.config.get("checkpoint_every") != ONLY_AT_THE_END
+    ] or settings
     unnamed = [setting for setting in settings if setting.label is None]
     if len(unnamed) > MAX_CURVES and len(request.labels) != len(settings):
         groups = rankings(unnamed, rank_by)

@@ -76,6 +76,13 @@ class Method:
         chosen = describe(self.final.config, self.searched)
         return Replicates(self.final.runs, f"{self.label}, {chosen}" if chosen else self.label)
 
+    @property
+    def is_deterministic(self) -> bool:
+        return (
+            len({run.curve["train_loss"].tobytes() for run in self.final.runs}) == 1
+            and not self.final.diverged
+        )
+
     def budget(self, column: str) -> float:
         """What its longest run used."""
         if not self.final.finished:
@@ -262,10 +269,17 @@ class Comparison:
         yardstick, seeds = self.yardstick, len(self.methods[0].final.runs)
         paired = "ratios to" if self.by_ratio else "differences from"
         notes = [
-            f"± is a 95% confidence interval over {seeds} fresh seeds; {paired} the first method are paired.",
-            f"The last columns are medians, to reach a {yardstick.title} of"
-            f" {metric_text(self.target, self.is_share)}.",
+            f"± is a 95% confidence interval over {seeds} fresh seeds; {paired} the first method are paired."
         ]
+        fixed = [method.label for method in self.methods if method.is_deterministic]
+        if len(fixed) == len(self.methods):
+            notes = [
+                "No seed changes these runs, so nothing has an interval: all holds for this order of rows only."
+            ]
+        elif fixed:
+            notes.append(f"No seed changes {', '.join(fixed)}.")
+        target = metric_text(self.target, self.is_share)
+        notes.append(f"The last columns are medians, to reach a {yardstick.title} of {target}.")
         if yardstick.optimum is not None:
             notes.append(f"f* is {yardstick.optimum:.13g}. A gap below {yardstick.floor:.2g} counts as that.")
         if unequal:
