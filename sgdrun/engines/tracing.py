@@ -170,8 +170,11 @@ def trace(function: Callable[..., Any], arrays: int, own: Any = None) -> Trace:
 def trace_rule(problem: Problem, rule: StepRule, alphas: Array, done: int) -> Trace:
     """For the updates after `done`."""
     counts = PerUpdate(np.arange(done + 1.0, done + 1 + len(alphas)))
-    step = SimpleNamespace(alpha=PerUpdate(alphas), t=counts, **keys_for_step(problem.config))
+    given = {"alpha": PerUpdate(alphas), "t": counts, **keys_for_step(problem.config)}
+    step = SimpleNamespace(**given)
     found = trace(lambda w, g, m, v: _rule_results(rule, w, g, m, v, step), 4, rule.function)
+    if vars(step).keys() != given.keys() or any(getattr(step, key) is not given[key] for key in given):
+        raise Untraceable("it changes its step")
     return found._replace(changes=found.changes[2:])
 
 

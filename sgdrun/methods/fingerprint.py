@@ -12,24 +12,12 @@ import xxhash
 
 from sgdrun.files import PACKAGE, digest, file_digest
 
-PLAIN = (
-    type(None),
-    bool,
-    int,
-    float,
-    complex,
-    str,
-    bytes,
-    np.generic,
-    range,
-    types.BuiltinFunctionType,
-    np.ufunc,
-)
-DEEPEST = 12
+PLAIN = (type(None), bool, int, float, complex, str, bytes, np.generic, range, np.ufunc)
+DEEPEST = 30
 
 
 def fingerprint(function: Any) -> str:
-    return digest(_describe(function, ()))
+    return digest(_describe(function, {}, 0))
 
 
 @functools.cache
@@ -42,18 +30,23 @@ def _is_users(module: str | None) -> bool:
     return "site-packages" not in file and not any(Path(file).is_relative_to(each) for each in libraries)
 
 
-def _describe(value: Any, within: tuple[int, ...]) -> Any:
+def _describe(value: Any, seen: dict[int, tuple[int, Any]], depth: int) -> Any:
+    """`seen` numbers the objects met so far by their ids, and keeps them alive so that no id comes twice."""
     if isinstance(value, PLAIN):
         return repr(value)
-    if id(value) in within or len(within) > DEEPEST:
+    if depth > DEEPEST:
         return "..."
-    describe = functools.partial(_describe, within=(*within, id(value)))
+    if id(value) in seen:
+        return seen[id(value)][0]
+    if not isinstance(value, tuple):  # whether equal tuples are one object is Python's choice
+        seen[id(value)] = len(seen), value
+    describe = functools.partial(_describe, seen=seen, depth=depth + 1)
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return str(value.dtype), value.shape, xxhash.xxh3_128_hexdigest(value.tobytes())
     if isinstance(value, list | tuple):
         return [describe(member) for member in value]
-    if isinstance(value, set | frozenset):
-        return sorted(digest(describe(member)) for member in value)
+    if isinstance(value, set | frozenset):  # their order differs from one process to the next
+        return sorted(digest(_describe(member, dict(seen), depth + 1)) for member in value)
     if isinstance(value, dict):
         return describe(list(value.items()))
     if isinstance(value, types.CodeType):
@@ -63,18 +56,32 @@ def _describe(value: Any, within: tuple[int, ...]) -> Any:
         return value.__name__, file_digest(file) if _is_users(value.__name__) and file.is_file() else None
     if isinstance(value, types.FunctionType) and _is_users(value.__module__):
         return describe([value.__code__, value.__defaults__, value.__kwdefaults__, _surroundings(value)])
-    if isinstance(value, functools.partial):
-        return describe([value.func, value.args, value.keywords])
-    if isinstance(value, np.random.Generator):
-        return describe(value.bit_generator.state)
-    if isinstance(value, np.random.RandomState):
-        return describe(value.get_state(legacy=False))
     if isinstance(value, type | types.FunctionType) and not _is_users(value.__module__):
-        return value.__qualname__
-    attributes = {k: v for k, v in getattr(value, "__dict__", {}).items() if not k.startswith("__")}
+        return value.__qualname__, describe(getattr(value, "__wrapped__", None))
+    return describe(_contents(value))
+
+
+def _contents(value: Any) -> Any:
+    """What a class, a wrapper or any other object consists of."""
     if isinstance(value, type):
-        return describe([attributes, vars(value).get("__call__")])
-    return describe([type(value), attributes])
+        return value.__bases__, {
+            k: v for k, v in vars(value).items() if callable(v) or not k.startswith("__")
+        }
+    if isinstance(value, types.MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, property):
+        return value.fget
+    if hasattr(type(value), "__get__") and hasattr(
+        value, "__wrapped__"
+    ):  # such as a cached or static function
+        return value.__wrapped__
+    try:  # as pickle would take it apart
+        parts = value.__reduce_ex__(4)
+    except Exception:  # such as a file or a lock
+        return type(value), getattr(value, "__dict__", None)
+    if isinstance(parts, str):
+        return parts
+    return parts[:3], [list(items or ()) for items in parts[3:5]]
 
 
 def _names_in(code: types.CodeType) -> set[str]:

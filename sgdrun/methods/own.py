@@ -1,5 +1,6 @@
 """The decorators that register a user's own methods, step rules, schedules, samplers and losses."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from sgdrun.config import Config
 from sgdrun.config.comparison import COMPARISON_KEYS
 from sgdrun.config.grid import SWEEP_KEYS
 from sgdrun.config.settings import KEY_ALIASES, declare_key
+from sgdrun.config.tuning import TUNING_KEYS
 from sgdrun.config.values import spelled_plainly
 from sgdrun.data.rows import Array
 from sgdrun.data.targets import CLASSES, Task
@@ -22,6 +24,7 @@ from sgdrun.methods.samplers import Order, Sampler
 from sgdrun.methods.schedules import Schedule
 from sgdrun.methods.step_rules import StepRule
 from sgdrun.objectives.loss import Loss
+from sgdrun.objectives.metrics import METRICS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,16 +39,38 @@ STEP_NAMES = [
     "problem",
     "objective",
     "residuals",
+    "sum_of_gradients",
+    "gradients_so_far",
     "batch",
     "counted",
 ]
+CALL_ARGUMENTS = ("config", "y", "y_test", "runs_dir", "force", "jobs", "scheduler", "status")
 TAKEN_KEYS = {
+    *TUNING_KEYS,
+    *METRICS,
     *SWEEP_KEYS,
     *COMPARISON_KEYS,
     *KEY_ALIASES,
     *STEP_NAMES,
     *Config.__struct_fields__,
+    *CALL_ARGUMENTS,
 } - BUILT_IN_KEYS
+BUILT_IN = {kind: dict(register) for kind, register in REGISTERS.items()}
+
+
+def restore_built_ins(config: Config) -> None:
+    """Where a function of the user's has taken the name of a part that this config chooses."""
+    for kind, parts in BUILT_IN.items():
+        if (name := config.get(kind)) in parts:
+            REGISTERS[kind][name] = parts[name]
+
+
+def _is_reserved(kind: str, name: str) -> bool:
+    """A stored run names its model, and is read without its plugin. The default fit names its solver."""
+    part = BUILT_IN[kind].get(name)
+    return name == "auto" or (
+        part is not None and (kind == "model" or not getattr(part, "takes_alpha", True))
+    )
 
 
 def _fault(function: Any, message: str) -> InputError:
@@ -58,6 +83,8 @@ def _registering(
 ) -> Callable[[Function], Function]:
     if not isinstance(name, str) or not name.strip():
         raise InputError('the decorator needs a name, as in @sgdrun.method("mine").')
+    if _is_reserved(kind, spelled_plainly(name)):
+        raise InputError(f"the {kind} {quoted(name)} is built in. Choose another name, such as my-{name}.")
     for key, default in keys.items():
         if key in TAKEN_KEYS or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", key):
             raise InputError(f"{quoted(key)} cannot be a key of {name}. Choose another name, in lower case.")
@@ -139,17 +166,21 @@ class OwnSampler(Sampler):
 
 class OwnLoss(Loss):
     def formula(self, z: Any, t: Any) -> Any:
-        return type(self).function(z, t, **self.keys)[0]
+        return self._both(z, t)[0]
 
     def slope(self, z: Any, t: Any) -> Any:
-        return type(self).function(z, t, **self.keys)[1]
+        return self._both(z, t)[1]
+
+    def _both(self, z: Any, t: Any) -> Any:
+        """On copies, which the function may change in place."""
+        return type(self).function(z.copy(), t.copy(), **self.keys)
 
     def check(self, y: Array) -> None:
         """A slope that is not the value's derivative would train one objective and plot another."""
         function, z = type(self).function, np.linspace(-2.9, 3.1, 41)[:, None] * np.pi / 3
         t = self.targets(z, np.resize(np.arange(2) if self.classifies else y, z.shape).astype(np.float64))
         with np.errstate(all="ignore"):
-            result = function(z, t, **self.keys)
+            result = self._both(z, t)
             if not isinstance(result, tuple) or [np.shape(each) for each in result] != [z.shape] * 2:
                 raise _fault(function, "must return (value, slope), both shaped like z.")
             value, slope = result
@@ -164,6 +195,13 @@ class OwnLoss(Loss):
             )
 
 
+def _own_factors(function: Any, t: Array, total: int, /, **keys: Any) -> Array:
+    factors = np.asarray(function(t.copy(), total, **keys))
+    if factors.shape not in ((), t.shape) or factors.dtype.kind not in "biuf":
+        raise _fault(function, "must return a number, or an array of numbers shaped like t.")
+    return factors
+
+
 def method(name: str, /, **keys: Any) -> Callable[[Function], Function]:
     """Register `function(w, state, step) -> w` as `optimizer: name`. Keywords are its keys and their defaults."""
     return _registering("optimizer", name, keys, "w, state, step", lambda name, f: OwnMethod(name, f, keys))
@@ -176,7 +214,11 @@ def step_rule(name: str, /, **keys: Any) -> Callable[[Function], Function]:
 
 def schedule(name: str, /, **keys: Any) -> Callable[[Function], Function]:
     """Register `function(t, total, **keys)`, a factor on alpha for an array t, as `schedule: name`."""
-    return _registering("schedule", name, keys, "t, total", lambda name, f: Schedule(f, keys, f))
+
+    def make(name: str, function: Any) -> Schedule:
+        return Schedule(functools.partial(_own_factors, function), keys, function)
+
+    return _registering("schedule", name, keys, "t, total", make)
 
 
 def sampler(name: str, /, **keys: Any) -> Callable[[Function], Function]:

@@ -1,18 +1,19 @@
 """Files of the user's own methods: loading them, here and in workers, and showing where they fail."""
 
 import linecache
+import modulefinder
 import sys
 import threading
 import traceback
 import types
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sgdrun.errors import InputError
-from sgdrun.files import digest
+from sgdrun.files import digest, file_digest
 from sgdrun.methods.fingerprint import fingerprint
 
 MAX_BYTES = 1_000_000
@@ -21,15 +22,16 @@ MAX_BYTES = 1_000_000
 class Plugin(NamedTuple):
     path: str  # as it was given
     source: str
+    neighbours: tuple[str, ...] = ()  # digests of the files beside it that it imports, at any depth
 
 
 class OwnCodeError(InputError):
     """An exception in the user's code, as a message that shows their line."""
 
 
-_origins: dict[Any, tuple[Plugin, str]] = {}  # by function
+_origins: dict[Any, tuple[Plugin, str]] = {}  # by function, with its fingerprint when it was loaded
 _newly_registered: list[Any] = []
-_one_at_a_time = threading.RLock()
+one_at_a_time = threading.RLock()
 
 
 def load_file(path: Path) -> None:
@@ -43,16 +45,26 @@ def load_file(path: Path) -> None:
         raise InputError(f"{path}: this is not Python in UTF-8. Give a .py file.") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: a plugin holds at most {MAX_BYTES:,} bytes. Move its data out.")
-    load(Plugin(str(path), source))
+    load(Plugin(str(path), source, _neighbours(path)))
+
+
+def _neighbours(path: Path) -> tuple[str, ...]:
+    finder = modulefinder.ModuleFinder([str(path.absolute().parent)], excludes=["sgdrun"])
+    with suppress(SyntaxError, ValueError):  # running it will show the line
+        finder.run_script(str(path))
+    files = [
+        vars(module)["__file__"] for name, module in sorted(finder.modules.items()) if name != "__main__"
+    ]
+    return tuple(file_digest(Path(file)) for file in files if file)
 
 
 def load(plugin: Plugin) -> None:
     """Run it as a module of its own."""
-    with _one_at_a_time:
+    with one_at_a_time:
         _newly_registered.clear()
         _run(plugin)
         for function in _newly_registered:  # now, before training can change what the function reads
-            _origins[function] = plugin, digest(plugin.source, fingerprint(function))
+            _origins[function] = plugin, fingerprint(function)
 
 
 def _run(plugin: Plugin) -> None:
@@ -68,6 +80,8 @@ def _run(plugin: Plugin) -> None:
     except SyntaxError as error:
         line = (error.text or "").strip()
         raise OwnCodeError(f"{plugin.path}, line {error.lineno}: {error.msg}\n    {line}") from None
+    except ValueError:  # it holds a zero byte
+        raise InputError(f"{plugin.path}: this is not Python. Give a .py file.") from None
     with _shown_at([plugin.path]):
         exec(code, vars(module))
 
@@ -79,7 +93,15 @@ def plugin_of(function: Any) -> Plugin | None:
 
 def identity(function: Any) -> str:
     """What stands for a user's function in a run's id."""
-    return _origins[function][1] if function in _origins else fingerprint(function)
+    if function not in _origins:
+        return fingerprint(function)
+    plugin, as_loaded = _origins[function]
+    return digest(plugin.source, plugin.neighbours, as_loaded)
+
+
+def has_changed(function: Any) -> bool:
+    """Whether a plugin's function now finds other values around it than when it was loaded."""
+    return function in _origins and fingerprint(function) != _origins[function][1]
 
 
 def note_registered(function: Any) -> None:

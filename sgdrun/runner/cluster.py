@@ -201,6 +201,11 @@ def on_cluster(tasks: list[Task], address: str, force: bool) -> Iterator[Result]
             "a function of your own program cannot travel to a cluster. Put it into a file, and give that to"
             " 'sgdrun --plugin'."
         )
+    if plugin := next((each for job, _ in tasks for each in job.plugins if each.neighbours), None):
+        raise InputError(
+            f"{plugin.path}: it imports files beside it, and only the plugin itself travels to a cluster. Move"
+            " their code into it."
+        )
     with _quiet_dask():
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -16,10 +16,10 @@ from sgdrun.data.rows import Array
 from sgdrun.errors import InputError
 from sgdrun.files import file_digest, write_file, write_json
 from sgdrun.methods.optimizers import optimizer_of
-from sgdrun.methods.parts import load_plugins
 from sgdrun.methods.plugins import own_lines_shown
 from sgdrun.methods.problem import weights_and_bias
 from sgdrun.objectives.metrics import METRICS
+from sgdrun.runner import own_code
 from sgdrun.runner.dependence import dependent_columns
 from sgdrun.runner.job import Job
 from sgdrun.runner.journal import Journal, npy_header
@@ -54,7 +54,7 @@ Observer = Callable[[Progress], None]
 
 class Execution:
     def __init__(self, job: Job, folder: Path, threads: int) -> None:
-        load_plugins(job.config, job.plugins)
+        own_code.put_in_place(job)
         self.job, self.folder, self.problem = job, folder, job.problem
         count = checkpoint_count(self.problem)
         self.trainer = Trainer(self.problem, threads=threads)
@@ -74,18 +74,19 @@ class Execution:
 
     def run(self, observer: Observer | None) -> None:
         trainer = self.trainer
-        if saved := self.journal.begin():
-            self._restore(saved)
-        else:
-            self._add_checkpoint(next(trainer.checkpoints()))
-        last_save = time.monotonic()
         with serial_blas, own_lines_shown(trainer.own_functions):
+            if saved := self.journal.begin():
+                self._restore(saved)
+            else:
+                self._add_checkpoint(next(trainer.checkpoints()))
+            last_save = time.monotonic()
             while not trainer.finished and self.progress.diverged_at is None:
                 if time.monotonic() - last_save > SAVE_EVERY_SECONDS:
                     self._save()
                     last_save = time.monotonic()
                 if (parameters := trainer.advance()) is not None:
                     self._add_checkpoint(parameters)
+                own_code.check_in_place(self.job)
                 if observer:
                     self.progress.fraction = trainer.fraction
                     observer(self.progress)
@@ -182,6 +183,7 @@ class Execution:
             name=job.name,
             first_loss=self.progress.first_loss,
             trivial_rule=trivial_rule(job.dataset),
+            repeatable=own_code.is_repeatable(job),
             task=self.problem.loss.task,
             config=job.config.settings(),
             **final,

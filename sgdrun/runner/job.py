@@ -35,6 +35,7 @@ class Job:
     id: str
     keep_checkpoints: bool
     plugins: tuple[Plugin, ...] = ()  # they travel with it to workers
+    identities: tuple[str, ...] = ()  # of the user's own functions
     reusable: bool = True  # a function of the user's program can change in ways that the id cannot see
 
     @property
@@ -69,8 +70,9 @@ class JobMaker:
         config = problem.config
         settings = {key: value for key, value in config.settings().items() if key not in NOT_IN_ID}
         own = own_functions(config)
-        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, [*map(identity, own)])
+        identities, reusable = tuple(map(identity, own)), all(map(plugin_of, own))
+        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, identities)
         keep = self.keep_checkpoints
         if keep is None:
             keep = checkpoint_bytes(problem) < KEEP_CHECKPOINTS_BELOW_BYTES
-        return Job(config, dataset, id[:ID_LENGTH], keep, plugins_of(config), all(map(plugin_of, own)))
+        return Job(config, dataset, id[:ID_LENGTH], keep, plugins_of(config), identities, reusable)

@@ -17,6 +17,7 @@ from sgdrun.runner.execute import Observer, Progress
 from sgdrun.runner.job import Job
 from sgdrun.runner.produce import Outcome as Outcome
 from sgdrun.store.catalog import folders_by_id
+from sgdrun.store.quality import UNREPEATABLE
 from sgdrun.store.replicates import describe
 from sgdrun.store.run import Run
 from sgdrun.text import counted
@@ -41,6 +42,7 @@ class Pool:
     def __post_init__(self) -> None:
         self.made: set[str] = set()  # `force` repeats a run once, however often a study asks for it
         self.failures = 0
+        self.has_met_unrepeatable = False
 
     @property
     def cores(self) -> int:
@@ -75,11 +77,15 @@ class Pool:
         self.made.add(outcome.job.id)
         if isinstance(result, str):
             self.failures += 1
-            setting = describe(outcome.job.config.settings(), ("alpha", "batch_size", "seed"))
+            config = outcome.job.config
+            setting = describe(config.settings(), ("alpha", "batch_size", *config.own, "seed"))
             log.error("%s (%s) failed: %s", outcome.job.name, setting, result)
             outcome = outcome._replace(failure=result)
         else:
             outcome = outcome._replace(run=result, folder=result.dir)
+            if not result.record.repeatable and not self.has_met_unrepeatable:
+                self.has_met_unrepeatable = True
+                log.warning("%s: %s", result.dir, UNREPEATABLE)
         if self.on_outcome:
             self.on_outcome(outcome)
         return outcome

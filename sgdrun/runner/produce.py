@@ -72,6 +72,8 @@ def _finished_run(job: Job, folder: Path, quiet: bool = False) -> Run | None:
             log.warning("%s is damaged, and is trained again.", folder)
         return None
     run.cached = True
+    if not run.record.repeatable:
+        return None
     return run if run.has_checkpoints or not job.keep_checkpoints else None
 
 

@@ -9,6 +9,10 @@ from sgdrun.store.run import Run
 from sgdrun.text import metric_text, number
 
 ROUNDING = 1e-6  # two errors that differ by a smaller share are the same
+UNREPEATABLE = (
+    "it cannot be repeated or resumed exactly, since the plugin changed a global variable while training. Keep"
+    " such values in a method's state."
+)
 
 
 def judged_split(run: Run) -> str:
@@ -52,6 +56,8 @@ def doubts(run: Run, rule: TrivialRule | None) -> list[str]:
     found = []
     if run.status == "unconverged":
         found.append(f"it did not converge: {run.record.convergence}")
+    if not run.record.repeatable:
+        found.append(UNREPEATABLE)
     if run.made_no_progress:
         losses = f"from {number(run.first_loss, 5)} to {number(run.train_loss, 5)}"
         found.append(f"it ended no better than it began: the loss went {losses}.")

@@ -69,6 +69,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     dependent: list[str] = []  # columns that are combinations of others
     first_loss: float | None = None  # null in format 1, like the next two
     trivial_rule: TrivialRule | None = None
+    repeatable: bool = True  # false if a plugin kept a state in its globals
     task: Task | None = None
     updates: int
     epochs: float  # where the run ended or diverged
