@@ -12,6 +12,7 @@ from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 
 import sgdrun
+from sgdrun.files import cache_folder
 from sgdrun.objectives.metrics import METRICS
 from sgdrun.runner import confusion, trivial
 
@@ -194,6 +195,13 @@ def test_a_run_of_format_1_is_judged_from_its_data_and_shows_without_it():
     done = invoke("show", run.dir)
     assert "Coefficients" in done.stdout
     assert "No confusion matrix" in done.stderr
+
+
+def test_show_does_not_prepare_the_data_a_second_time(monkeypatch):
+    monkeypatch.setenv("SGDRUN_CACHE_DIR", "cache")
+    table("once.csv", *classes(2))
+    assert shown("data=once.csv", "target=y")[1]["classification"]
+    assert len(list(cache_folder("data").iterdir())) == 1
 
 
 def test_every_metric_is_listed_filtered_and_sorted(correlated):

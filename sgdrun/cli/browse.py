@@ -42,7 +42,6 @@ def list_runs(
     \b
       sgdrun list algorithm=4 batch_size=30,60 'alpha>0.1' status=finished --sort train_error
     """
-    from sgdrun.config.schema import KEYS
     from sgdrun.objectives.metrics import METRICS
     from sgdrun.store.query import query, results_of
     from sgdrun.store.replicates import differing_keys, value_text
@@ -57,9 +56,6 @@ def list_runs(
         say(f"No runs in {runs_dir}{' match' if conditions else ''}.", err=True)
         return
     keys = differing_keys([run.config for run in runs])
-    for key in dict.fromkeys(key for run in runs for key in run.config if key not in (*KEYS, *keys)):
-        if len({repr(run.config.get(key)) for run in runs}) > 1:
-            keys.append(key)
     metrics = [each for each in METRICS.values() if any(run.result(each.name) is not None for run in runs)]
     rows = [
         [

@@ -184,6 +184,7 @@ class Execution:
             first_loss=self.progress.first_loss,
             trivial_rule=trivial_rule(job.dataset),
             repeatable=own_code.is_repeatable(job),
+            left_to_data=job.left_to_data,
             task=self.problem.loss.task,
             config=job.config.settings(),
             **final,

@@ -34,6 +34,7 @@ class Job:
     dataset: Dataset
     id: str
     keep_checkpoints: bool
+    left_to_data: tuple[str, ...] = ()  # the keys that the data decided
     plugins: tuple[Plugin, ...] = ()  # they travel with it to workers
     identities: tuple[str, ...] = ()  # of the user's own functions
     reusable: bool = True  # a function of the user's program can change in ways that the id cannot see
@@ -61,6 +62,9 @@ class JobMaker:
             self.datasets[key] = load_dataset(config, self.arrays, task_of(config))
         dataset = self.datasets[key]
         name = config.name or ("run" if config.data == IN_MEMORY else Path(config.data).stem)
+        left_to_data = tuple(
+            key for key in ("model", *dataset.description.settled) if config.get(key) is None
+        )
         config = config.replace(
             name=name,
             model=config.model or usual_model(dataset.description.task),
@@ -75,4 +79,6 @@ class JobMaker:
         keep = self.keep_checkpoints
         if keep is None:
             keep = checkpoint_bytes(problem) < KEEP_CHECKPOINTS_BELOW_BYTES
-        return Job(config, dataset, id[:ID_LENGTH], keep, plugins_of(config), identities, reusable)
+        return Job(
+            config, dataset, id[:ID_LENGTH], keep, left_to_data, plugins_of(config), identities, reusable
+        )

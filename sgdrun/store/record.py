@@ -59,6 +59,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     aliases: list[str] = []
     status: Literal["finished", "unconverged", "diverged"]
     config: dict[str, Any]  # since format 2 its paths start at the run's folder; `Run.config` has them whole
+    left_to_data: tuple[str, ...] = ()  # the keys that the data decided
     other_places: list[dict[str, str]] = []  # where else the data was found, as `data` and `test_data`
     train_error: float | None  # these four are null for a diverged run
     test_error: float | None
@@ -67,7 +68,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     other_results: dict[str, float] = {}  # the final values of the other metrics
     convergence: Convergence | None = None  # of `epochs: auto`
     dependent: list[str] = []  # columns that are combinations of others
-    first_loss: float | None = None  # null in format 1, like the next two
+    first_loss: float | None = None  # this and the trivial rule are null in format 1
     trivial_rule: TrivialRule | None = None
     repeatable: bool = True  # false if a plugin kept a state in its globals
     task: Task | None = None
