@@ -229,11 +229,18 @@ def test_a_sweep_ranks_losses_only_within_an_objective():
     assert [row["rank"] for row in by_rows.summary] == [None, None]
 
 
+def test_a_swept_key_is_shown_although_alpha_followed_it():
+    result = sgdrun.sweep(*problem(), optimizer="momentum", beta=[0.1, 0.5, 0.9], **QUICK)
+    assert sorted(row["beta"] for row in result.summary) == [0.1, 0.5, 0.9]
+    (line,) = result.plot(kind="beta", path="beta.svg").axes[0].lines
+    assert list(line.get_xdata()) == [0.1, 0.5, 0.9]
+
+
 def test_the_command_line_overrides_every_method_and_unequal_budgets_are_shown():
     methods = "[{name: short, epochs: 1, search: beta, optimizer: momentum}, {name: long}]"
     write("c.yaml", f"base: {ENERGY}\nepochs: 2\nseeds: 2\nsize: 3x2.5\nmethods: {methods}")
     shown = run("compare", "c.yaml", "search=none", "--format", "svg").stdout
-    assert all(text in shown for text in ("1 epochs", "2 epochs", "budgets are unequal"))
+    assert all(text in shown for text in ("1 epoch ", "2 epochs", "budgets are unequal"))
     rows = run_json("compare", "c.yaml", "search=none", "epochs=3", "--format", "svg")
     assert [(row["epochs"], row["alpha"]) for row in rows] == [(3, 0.05), (3, 0.05)]
 

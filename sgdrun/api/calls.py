@@ -146,9 +146,14 @@ def compare(
     >>> compare("configs/optimizers.yaml", epochs=3)
     >>> compare(X, y, methods=[{"name": "SGD"}, {"optimizer": "adam"}], metric="gap")
     """
+    places = {f"argument {key}" for key in keywords}
     path, settings, arrays = _read_call(config, y, keywords, COMPARISON_KEYS)
+    if path:
+        spec = load_comparison(path, settings)
+    else:  # keywords override a dict as they do a file
+        overrides = {key: entry for key, entry in settings.items() if entry.place in places}
+        spec = read_comparison(settings, overrides, "compare")
     pool = Pool(Path(runs_dir), force, jobs, scheduler)
-    spec = load_comparison(path, settings) if path else read_comparison(settings, {}, "compare")
     return ComparisonResult(run_comparison(spec, pool, arrays), arrays)
 
 

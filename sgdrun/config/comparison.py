@@ -75,15 +75,13 @@ def _plain(settings: Settings) -> dict[str, Any]:
 
 
 def load_comparison(path: Path, overrides: Settings) -> ComparisonSpec:
-    settings = read_settings(path, COMPARISON_KEYS)
-    if "methods" in overrides:  # these are no part of the file, so their own settings stand
-        return read_comparison(settings | overrides, {}, str(path))
-    return read_comparison(settings, overrides, str(path))
+    return read_comparison(read_settings(path, COMPARISON_KEYS), overrides, str(path))
 
 
 def read_comparison(stated: Settings, overrides: Settings, place: str) -> ComparisonSpec:
-    """An override holds for every method, whatever that says itself."""
+    """An override holds for every method, whatever that says itself; unless the methods come with it."""
     settings = stated | overrides
+    overridden = set() if "methods" in overrides else overrides.keys() - {"name"}
     methods = settings.pop("methods", Entry([], place))
     if not 2 <= len(methods.members()) <= MAX_METHODS:
         raise methods.error(
@@ -105,7 +103,7 @@ def read_comparison(stated: Settings, overrides: Settings, place: str) -> Compar
     own = []
     for method in methods.members():
         its = collect(method.mapping("a method").items(), METHOD_KEYS)
-        own.append({key: entry for key, entry in its.items() if key == "name" or key not in overrides})
+        own.append({key: entry for key, entry in its.items() if key not in overridden})
     specs = [_method(shared | each) for each in own]
 
     options = {"metric": metric, "reach": reach, "select_by": select_by, "factor": factor}

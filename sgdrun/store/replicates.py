@@ -124,19 +124,22 @@ def group_by_setting(runs: Iterable[Run]) -> list[Replicates]:
 
 
 def differing_keys(configs: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that tell these configs apart. A lesser key counts only where it tells more apart."""
+    """The keys that tell these configs apart. A lesser key counts only where it tells more apart.
+
+    Alpha does not stand in for a lesser key, since `alpha: auto` may merely have followed that.
+    """
     keys: list[str] = []
     kinds = [0] * len(configs)
     of_plugins = sorted({key for config in configs for key in config} - set(KEYS))
     for key in dict.fromkeys((*MAIN_KEYS, *of_plugins, *KEYS)):
-        if key == "name":
-            continue
         values = [repr(config.get(key)) for config in configs]
-        is_main = key in MAIN_KEYS or key in of_plugins
+        if key == "name" or len(set(values)) < 2:
+            continue
         numbers: dict[tuple[int, str], int] = {}
         finer = [numbers.setdefault(pair, len(numbers)) for pair in zip(kinds, values, strict=True)]
-        if len(numbers) > len(set(kinds)) or (is_main and len(set(values)) > 1):
-            keys, kinds = [*keys, key], finer
+        if key in (*MAIN_KEYS, *of_plugins) or len(numbers) > len(set(kinds)):
+            keys.append(key)
+            kinds = kinds if key == "alpha" else finer
     return keys
 
 

@@ -100,7 +100,16 @@ def _ratio_text(ratio: float, low: float, high: float) -> str:
     """With the digits that tell its ends from each other, and from 1."""
     values = {ratio, low, high, 1.0}
     digits = next((d for d in range(2, 12) if len({f"{value:.{d}g}" for value in values}) == len(values)), 2)
-    return f"{number(ratio, digits)} ({number(low, digits)} to {number(high, digits)})"
+
+    def text(value: float) -> str:
+        return number(value, digits) if value < 1e4 else f"{value:.{digits}g}"
+
+    return f"{text(ratio)} ({text(low)} to {text(high)})"
+
+
+def _budget_text(budget: float, unit: str) -> str:
+    singular = {"epochs": "epoch", "passes": "pass"}[unit]
+    return f"{number(budget, 3)} {singular if budget == 1 else unit}"
 
 
 def _are_unequal(budgets: list[float]) -> bool:
@@ -244,9 +253,7 @@ class Comparison:
         by_passes = any(_are_unequal([row["epochs"], row["passes"]]) for row in rows)
         units = ["epochs", "passes"] if by_passes else ["epochs"]
         if any(_are_unequal(column(unit)) for unit in units):
-            columns["budget"] = [
-                ", ".join(f"{number(row[unit], 3)} {unit}" for unit in units) for row in rows
-            ]
+            columns["budget"] = [", ".join(_budget_text(row[unit], unit) for unit in units) for row in rows]
         if yardstick.optimum is None:
             columns[yardstick.metric] = with_margins(column("mean"), column("margin"), self.is_share)
         else:

@@ -145,7 +145,10 @@ class Search:
     def record(self, values: Values, setting: Replicates) -> None:
         self.tried[values] = setting
         diverged, loss = setting.rank("train_loss")
-        self._scores[values] = Score(diverged, self.merit(setting), loss)
+        merit = self.merit(setting)
+        if any(axis.of_objective for axis in self.axes):  # else a vanishing penalty would gain for ever
+            merit = tuple(float(f"{part:.5g}") for part in merit)
+        self._scores[values] = Score(diverged, merit, loss)
 
     def _score(self, values: Values) -> Score:
         return self._scores[values]
