@@ -58,7 +58,7 @@ def arguments_for(number, pictures):
         if number // 4 % 2
         else ["engine=numpy", f"epochs={3 * epochs}"]
     )
-    write("c.yaml", "methods: [{bias: true}, {bias: false}]\nseeds: 2\nsearch_seeds: 1\nfactor: 8")
+    write("c.yaml", "methods: [{warmup: 0}, {warmup: 5}]\nseeds: 2\nsearch_seeds: 1\nfactor: 8")
     return [
         ["train", *settings, *engine],
         [

@@ -39,7 +39,7 @@ def check_result(problem: Problem, X: Any, parameters: Array, warns: bool) -> No
     if last < first:
         return
     first, last = _first_and_last_loss(problem, X, parameters, 1)
-    remedy = "Scale the features, or lower alpha." if problem.config.alpha else "Scale the features."
+    remedy = "Scale the features, or change alpha." if problem.config.alpha else "Scale the features."
     # Bounded residuals cannot feed on themselves, and a single batch's targets may all be near 0.
     scale = np.inf if problem.loss.has_bounded_slope else first if warns else 1 + first
     if has_diverged(last, scale or 1):
