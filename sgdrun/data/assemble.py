@@ -1,6 +1,7 @@
 """Rows from blocks of features, in the layout that `as_rows` would give to all of them at once."""
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -37,15 +38,23 @@ def from_dense(blocks: Iterable[Array], count: int, sample: Array, dtype: str) -
 
 
 def from_items(blocks: Iterable[Items], count: int, width: int, dtype: str) -> Rows:
+    """From sparse blocks that are costly to make."""
     pieces = _kept(blocks)
-    if is_better_dense(sum(len(items.values) for items in pieces), count, width):
-        return _stacked((items.dense(width) for items in pieces), count, width, dtype)
+    return from_pieces(pieces, sum(len(piece().values) for piece in pieces), count, width, dtype)
+
+
+def from_pieces(
+    pieces: Sequence[Callable[[], Items]], items: int, count: int, width: int, dtype: str
+) -> Rows:
+    """From sparse blocks that are cheaper to make again than to keep."""
+    if is_better_dense(items, count, width):
+        return _stacked((piece().dense(width) for piece in pieces), count, width, dtype)
     return bundled(pieces, width, dtype, empty=allocate)
 
 
-def _kept(blocks: Iterable[Items]) -> list[Items]:
+def _kept(blocks: Iterable[Items]) -> list[Callable[[], Items]]:
     shelf = Shelf()
-    return [Items(*map(shelf.keep, items)) for items in blocks]
+    return [functools.partial(Items, *map(shelf.keep, items)) for items in blocks]
 
 
 def _shown(blocks: Iterable[Array], count: int, width: int) -> Iterator[Array]:

@@ -55,8 +55,9 @@ def line_blocks(path: Path, encoding: str, errors: str = "strict") -> Iterator[b
     rest = b""
     for text in codecs.iterdecode(_raw_blocks(path), encoding, errors):
         block = rest + text.replace("\ufeff", "").encode()
-        whole = len(block.rstrip(b"\r"))  # a line feed may yet follow
-        block = _with_line_feeds(block[:whole]) + block[whole:]
+        if b"\r" in block:
+            whole = len(block.rstrip(b"\r"))  # a line feed may yet follow
+            block = _with_line_feeds(block[:whole]) + block[whole:]
         end = block.rfind(b"\n")
         while end >= 0 and (end == 0 or block[end - 1] == ord("\n")):
             end -= 1
@@ -72,8 +73,6 @@ def line_blocks(path: Path, encoding: str, errors: str = "strict") -> Iterator[b
 
 
 def _with_line_feeds(text: bytes) -> bytes:
-    if b"\r" not in text:
-        return text
     return text.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")  # Windows can double \r
 
 

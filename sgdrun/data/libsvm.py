@@ -1,5 +1,6 @@
 """LIBSVM files, a block of lines at a time. With a word on each line a block is a table, which Polars reads."""
 
+import functools
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from sgdrun.data import forks, room
-from sgdrun.data.assemble import from_items
+from sgdrun.data.assemble import from_pieces
 from sgdrun.data.compressed import line_blocks
 from sgdrun.data.dataset import Kind, Recipe
 from sgdrun.data.matrix import Matrix, check_features, spreads_from_squares, within_range
@@ -131,26 +132,29 @@ class SparseFile(Source):
         number, (within,) = next(room.by_piece(self.bounds, np.array([row])))
         return f"{self.place}, line {self.lines[number][within]}"
 
-    def _items(self, rows: Array) -> Iterator[Items]:
-        for number, within in room.by_piece(self.bounds, rows):
-            lengths, columns, values = self.pieces[number]
-            is_chosen = np.zeros(len(lengths), bool)
-            is_chosen[within] = True
-            wanted = np.repeat(is_chosen, lengths)
-            if (
-                self.highest >= self.width + self.first_index
-            ):  # features that training never saw have no weight
-                wanted &= columns < self.width + self.first_index
-                lengths = np.bincount(
-                    np.repeat(np.arange(len(lengths)), lengths)[wanted], minlength=len(lengths)
-                )
-            yield Items(lengths[within], columns[wanted] - self.first_index, values[wanted])
+    def _items(self, number: int, rows: Array, factors: Array | None = None) -> Items:
+        """Of some rows of a piece, with the features counted from 0 and multiplied by their factors."""
+        lengths, columns, values = self.pieces[number]
+        is_chosen = np.zeros(len(lengths), bool)
+        is_chosen[rows] = True
+        wanted = np.repeat(is_chosen, lengths)
+        if self._has_unknown_features:  # they have no weight
+            wanted &= columns < self.width + self.first_index
+            lengths = np.bincount(np.repeat(np.arange(len(lengths)), lengths)[wanted], minlength=len(lengths))
+        columns, values = columns[wanted], values[wanted]
+        columns -= self.first_index
+        return Items(lengths[rows], columns, values if factors is None else values * factors[columns])
+
+    @property
+    def _has_unknown_features(self) -> bool:
+        return self.highest >= self.width + self.first_index
 
     def learn(self, rows: Array, standardize: bool, centre: bool, notes: list[str]) -> Recipe:
         spreads = np.zeros(0)
         if standardize:
             squares = np.zeros(self.width)
-            for items in self._items(rows):
+            for number, within in room.by_piece(self.bounds, rows):
+                items = self._items(number, within)
                 with np.errstate(over="ignore"):
                     np.add.at(squares, items.columns, items.values**2 * (1 / len(rows)))
             spreads = spreads_from_squares(squares, self.place)
@@ -159,14 +163,15 @@ class SparseFile(Source):
 
     def encode(self, recipe: Recipe, rows: Array, dtype: str, remarks: Counter[str]) -> Rows:
         check_features(recipe, self.width, self.place)
-        blocks = self._items(rows)
+        shelf = room.Shelf()
+        chosen = [(number, shelf.keep(within)) for number, within in room.by_piece(self.bounds, rows)]
         if recipe.centre or recipe.image_shape:  # the model was trained on an array
-            dense = Matrix(np.vstack([items.dense(self.width) for items in blocks]), None, self.place)
-            return dense.encode(recipe, np.arange(len(rows)), dtype, remarks)
-        if recipe.scale:
-            factors = 1 / np.array(recipe.scale)
-            blocks = (items._replace(values=items.values * factors[items.columns]) for items in blocks)
-        encoded = from_items(blocks, len(rows), self.width, dtype)
+            dense = np.vstack([self._items(*some).dense(self.width) for some in chosen])
+            return Matrix(dense, None, self.place).encode(recipe, np.arange(len(rows)), dtype, remarks)
+        factors = 1 / np.array(recipe.scale) if recipe.scale else None
+        pieces = [functools.partial(self._items, *some, factors) for some in chosen]
+        items = sum(int(self.pieces[number].lengths[within].sum()) for number, within in chosen)
+        encoded = from_pieces(pieces, items, len(rows), self.width, dtype)
         return within_range(encoded, self.place) if dtype == "float32" else encoded
 
 

@@ -1,16 +1,19 @@
 """A matrix of examples, dense or sparse. Importing SciPy is slow, so it waits until it is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sgdrun.threads import available_cores, map_in_order
+
 Array = NDArray[Any]
 
 SPARSE_BELOW = 0.3  # the share of non-zeros under which skipping the zeros is the faster way to train
 LINE_BYTES = 64
+BUNDLE_SIZES = (8, 4, 2, 1)
 PACKED_AT_ONCE = 50_000  # items, whose scratch arrays stay in the cache
 MAX_FEATURES = 100_000_000
 
@@ -131,42 +134,58 @@ def as_rows(matrix: Any, dtype: str, divisor: float = 1) -> Rows:
             return as_rows(matrix.toarray(), dtype, divisor)
         return sparse_rows(np.diff(matrix.indptr), matrix.indices, matrix.data, width, dtype, divisor)
     if is_better_sparse(matrix[:: sample_step(count)]):
-        return bundled([Items.of(matrix)], width, dtype, divisor)
+        return sparse_rows(*Items.of(matrix), width, dtype, divisor)
     return _converted(matrix, dtype, divisor)
 
 
 def sparse_rows(
     lengths: Array, columns: Array, values: Array, width: int, dtype: str, divisor: float = 1
 ) -> SparseRows:
-    return bundled([Items(lengths, columns, values)], width, dtype, divisor)
+    return bundled([lambda: Items(lengths, columns, values)], width, dtype, divisor)
 
 
 def bundled(
-    pieces: list[Items],
+    pieces: Sequence[Callable[[], Items]],
     width: int,
     dtype: str,
     divisor: float = 1,
     empty: Callable[[int, Any], Array] = np.empty,
 ) -> SparseRows:
-    """The rows of all pieces, in arrays that come from `empty`."""
-    are_bytes = all(_are_bytes(piece.values[:1000]) and _are_bytes(piece.values) for piece in pieces)
-    levels = _converted(np.arange(256 if are_bytes else 0), dtype, divisor)
-    count, items = sum(len(piece.lengths) for piece in pieces), sum(len(piece.values) for piece in pieces)
-    size = next((size for size in (8, 4, 2) if items >= 2 * size * count), 1)
-    total = sum(int((-(-piece.lengths // size)).sum()) for piece in pieces)
+    """The rows of all pieces, in arrays that come from `empty`. Each piece is asked for twice, and not kept."""
+    threads = available_cores()
+    tallies = map_in_order(lambda piece: _tally(piece()), pieces, threads)
+    count, items = sum(tally.rows for tally in tallies), sum(tally.bundles[1] for tally in tallies)
+    size = next((size for size in BUNDLE_SIZES if items >= 2 * size * count), 1)
+    are_bytes = all(tally.are_bytes for tally in tallies)
+    first_rows = np.cumsum([0, *(tally.rows for tally in tallies)])
+    first_bundles = np.cumsum([0, *(tally.bundles[size] for tally in tallies)])
+    total, step = int(first_bundles[-1]), 1 + PACKED_AT_ONCE * count // (items + 1)
     fields = [("columns", _index_type(width), (size,)), ("values", np.uint8 if are_bytes else dtype, (size,))]
     starts, bundles = empty(count + 1, np.int32 if total < 2**31 else np.int64), empty(total, fields)
-    starts[0], done, step = 0, 0, 1 + PACKED_AT_ONCE * count // (items + 1)
-    for lengths, columns, values in pieces:
+
+    def pack(number: int) -> None:
+        lengths, columns, values = pieces[number]()
         values = values if are_bytes else _converted(values, dtype, divisor)
-        own, first_items = starts[done : done + len(lengths) + 1], _starts_of(lengths)
-        own[:] = own[0] + _starts_of(-(-lengths // size))
+        own, first_items = first_bundles[number] + _starts_of(-(-lengths // size)), _starts_of(lengths)
+        starts[first_rows[number] : first_rows[number + 1] + 1] = own
         for first in range(0, len(lengths), step):
             last = min(first + step, len(lengths))
             some = slice(first_items[first], first_items[last])
             _fill(bundles[own[first] : own[last]], lengths[first:last], columns[some], values[some])
-        done += len(lengths)
-    return SparseRows(starts, bundles, levels, width)
+
+    map_in_order(pack, range(len(pieces)), threads)
+    return SparseRows(starts, bundles, _converted(np.arange(256 if are_bytes else 0), dtype, divisor), width)
+
+
+class _Tally(NamedTuple):
+    rows: int
+    bundles: dict[int, int]  # by their size
+    are_bytes: bool
+
+
+def _tally(items: Items) -> _Tally:
+    bundles = {size: int((-(-items.lengths // size)).sum()) for size in BUNDLE_SIZES}
+    return _Tally(len(items.lengths), bundles, _are_bytes(items.values[:1000]) and _are_bytes(items.values))
 
 
 def _fill(bundles: Array, lengths: Array, columns: Array, values: Array) -> None:
