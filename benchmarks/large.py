@@ -15,23 +15,49 @@ from interfaces import SCRIPT, contest, start, test_error_in, write_table
 
 import sgdrun
 from sgdrun.data.idx import MNIST_FOLDER, read_folder
+from sgdrun.files import cache_folder
+
+PAST_MEMORY_GB = float(os.environ.get("PAST_MEMORY_GB", 5))
+MEMORY_CAP_KB = 1_000_000
 
 
-def _write_libsvm(path, n):
+def _sparse_lines(n, before_items=""):
     X, y = text_like(n, 2)
     pairs = pl.DataFrame({"index": X.indices + 1, "value": X.data.round(4)}).select(
         pl.format("{}:{}", "index", "value")
     )
-    lines = pairs.to_series().reshape((n, -1)).arr.join(" ")
-    pl.DataFrame({"label": 2 * y - 1, "pairs": lines}).write_csv(
-        path, include_header=False, separator=" ", quote_style="never"
+    items = before_items + pairs.to_series().reshape((n, -1)).arr.join(" ")
+    return pl.DataFrame({"label": 2 * y - 1, "items": items})
+
+
+def _write_lines(frame, path):
+    frame.write_csv(path, include_header=False, separator=" ", quote_style="never")
+
+
+def _against_vowpal_wabbit(n):
+    """It gets a file in its own format with only as many rows as sgdrun trains on, and evaluates nothing."""
+    lines, cut = _sparse_lines(n, "| "), n * 4 // 5
+    _write_lines(lines[:cut], "train.vw")
+    _write_lines(lines[cut:], "test.vw")
+    train = process(*SGDRUN, "train", "data=large.svm", "epochs=10", "--force", "--json")
+
+    def on_a_new_file():
+        shutil.rmtree(cache_folder("data"))
+        return train()
+
+    name = "LIBSVM, a new file, ten epochs"
+    results = contest(name, on_a_new_file, "Vowpal Wabbit", process(*SCRIPT, "wabbit", "train.vw"), target=2)
+    peer_error = test_error_in(process(*SCRIPT, "wabbit_error", "test.vw")()[1])
+    return (
+        f"{name}: {results['own'][1]:,.0f} MB against {results['peer'][1]:,.0f}; test error"
+        f" {test_error_in(results['own']):.3g} against {peer_error:.3g}."
     )
 
 
 def files():
     start("Large files, as whole commands")
     write_table("large.csv", 1_000_000, 50)
-    _write_libsvm("large.svm", 500_000)
+    _write_lines(_sparse_lines(500_000), "large.svm")
     peaks = []
     for name, arguments, peer_name, script in [
         (
@@ -42,18 +68,59 @@ def files():
         ),
         ("500,000 × 1,000,000 LIBSVM", ["data=large.svm"], "scikit-learn", ["libsvm", "large.svm"]),
     ]:
-        train = (*SGDRUN, "train", *arguments, "--force", "--json")
+        train = (*SGDRUN, "train", *arguments, "epochs=10", "--force", "--json")
         peer = functools.cache(process(*SCRIPT, *script))
         once = {"rounds": 1, "warm_up": False, "loss_of": test_error_in, "tolerance": 0.15}
         cache = Path(tempfile.mkdtemp(dir="."))
         ours = process(*train, env=os.environ | {"SGDRUN_CACHE_DIR": str(cache)})
         first = contest(f"{name}, first run ever", ours, peer_name, peer, **once)
-        shutil.rmtree(cache / "data")
+        shutil.rmtree(next(cache.glob("*/data")))
         contest(f"{name}, a new file", ours, peer_name, peer, **once)
         contest(f"{name}, the same file again", ours, peer_name, peer, **once)
         errors = " against ".join(f"{test_error_in(result):.3g}" for result in first.values())
         peaks.append(f"{name}: at most {first['own'][1]:,.0f} MB; test error {errors}.")
+    peaks.append(_against_vowpal_wabbit(500_000))
     print("", *peaks, sep="\n")
+
+
+def _repeat(part, path, size, header_lines):
+    """A file of at least `size` bytes, from the rows of another over and over."""
+    *head, rows = Path(part).read_bytes().split(b"\n", header_lines)
+    with Path(path).open("wb") as file:
+        file.writelines(line + b"\n" for line in head)
+        while file.tell() < size:
+            file.write(rows)
+
+
+def _capped(*arguments):
+    return process("sh", "-c", f'ulimit -d {MEMORY_CAP_KB} && exec "$@"', "sh", *SGDRUN, *arguments)
+
+
+def past_memory(gigabytes=PAST_MEMORY_GB):
+    """Needs seven times as much on disk. Set PAST_MEMORY_GB for another size."""
+    title = f"{gigabytes:g} GB of text under `ulimit -d {MEMORY_CAP_KB}`"
+    header(title, "file", "work", "whole command (s)", "training (s)", "test error")
+    rows = min(500_000, int(gigabytes * 1e6))
+    _write_lines(_sparse_lines(rows), "part.svm")
+    write_table("part.csv", rows, 50)
+    for name, header_lines, settings in [("svm", 0, []), ("csv", 1, ["target=y"])]:
+        path = Path(f"past.{name}")
+        _repeat(f"part.{name}", path, gigabytes * 1e9, header_lines)
+        train = ("train", f"data={path}", *settings, "--force", "--json")
+        for work, changes, prepares in [
+            ("one epoch in stored order", ["algorithm=4", "epochs=1"], True),
+            ("one epoch in shuffled order, prepared already", ["epochs=1"], False),
+            ("the default fit, prepared already", [f"name=fit-{name}"], False),
+            ("one epoch, stored with `shuffle_seed`", ["algorithm=4", "epochs=1", "shuffle_seed=0"], True),
+        ]:
+            if prepares:
+                shutil.rmtree(cache_folder("data"))
+            seconds, (output, _) = _capped(*train, *changes)()
+            run = json.loads(output)
+            row(path.name, work, seconds, run["train_seconds"], run["test_error"])
+        shutil.rmtree(cache_folder("data"))
+        row(path.name, "`predict`", _capped("predict", f"fit-{name}", path, "-o", "past.out")()[0], "", "")
+        path.unlink()
 
 
 def _write_ten_mnists(folder):

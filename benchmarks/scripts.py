@@ -32,6 +32,22 @@ def libsvm(path):
     print(1 - model.score(X_test, y_test))
 
 
+def wabbit(path):
+    """Ten passes of plain SGD, the first of which writes Vowpal Wabbit's own cache anew."""
+    from vowpalwabbit import Workspace
+
+    options = "--sgd -b 20 --loss_function logistic --passes 10 -c -k --holdout_off --quiet -f model.vw"
+    Workspace(f"-d {path} {options}").finish()
+
+
+def wabbit_error(path):
+    import numpy as np
+    from vowpalwabbit import Workspace
+
+    Workspace(f"-d {path} -t -i model.vw -p scores.txt --quiet").finish()
+    print(np.mean((np.loadtxt("scores.txt") > 0) != (np.loadtxt(path, usecols=0) > 0)))
+
+
 def predict(path, coefficients):
     import numpy as np
     import pandas as pd
@@ -56,4 +72,5 @@ def plot(*curves):
 
 
 if __name__ == "__main__":
-    {script.__name__: script for script in (table, libsvm, predict, plot)}[sys.argv[1]](*sys.argv[2:])
+    scripts = (table, libsvm, wabbit, wabbit_error, predict, plot)
+    {script.__name__: script for script in scripts}[sys.argv[1]](*sys.argv[2:])
