@@ -24,7 +24,6 @@ READING_KEYS = ("decimal", "date_order", "encoding", "header", "sheet")
 BLOCK_ROWS = 1 << 15
 BLOCK_SCORES = 1 << 19
 BLOCK_FEATURES = 1 << 22
-SPARSE_ROW_VALUES = 1000  # what a sparse row may take, even where it is multiplied as a dense one
 
 
 class Predictions:
@@ -67,7 +66,8 @@ class Predictions:
     def _scores(self) -> Iterator[tuple[Array, Array]]:
         recipe, source, remarks = self.run.recipe, self.source, Counter[str]()
         weights = np.ascontiguousarray(self.run.weights.T, np.float64)
-        per_row = min(recipe.width, SPARSE_ROW_VALUES) if source.kind in ("sparse", "table") else recipe.width
+        # Rows with a tenth of their features are multiplied as dense ones.
+        per_row = min(recipe.width, 1 + int(10 * source.values_per_row(recipe)))
         step = min(BLOCK_ROWS, BLOCK_SCORES // weights.shape[1], BLOCK_FEATURES // per_row)
         with bar_if_long("Predicting", len(source) * per_row) as show:
             for span in room.spans(len(source), step):

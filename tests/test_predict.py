@@ -99,6 +99,11 @@ def test_labels_come_back_as_typed_and_never_as_formulas(labels):
     assert "error 0.00% on 12 rows" in invoke("predict", "t", "new.csv").stderr
 
 
+def test_whole_numbers_of_a_frame_stay_apart_however_large():
+    frame = pd.DataFrame({"x": [0, 1] * 5, "y": [2**53, 2**53 + 1] * 5})
+    assert sgdrun.train(frame, target="y", **QUICKLY).predict(frame).tolist() == frame.y.tolist()
+
+
 def test_only_what_a_spreadsheet_would_run_is_guarded():
     for text in ("+", "-", "+/-", "-1.5", "A+"):
         assert spreadsheet_text(text) == text

@@ -10,9 +10,12 @@ import pytest
 from commands import invoke, invoke_json
 from examples import QUICKLY, assert_same_examples, features, lines, load, notes, table
 from helpers import write
+from msgspec.structs import replace
 
 import sgdrun
 from sgdrun import InputError
+from sgdrun.config import build_config, from_keywords
+from sgdrun.data.load import load_dataset
 from sgdrun.data.rows import SparseRows
 
 TOWNS = {"Zürich": 30, "Bern": 0, "Basel": 10}
@@ -292,6 +295,15 @@ def test_typed_columns_of_frames_and_parquet():
     days = (months.to_timestamp() - pd.Timestamp(0)).days
     np.testing.assert_array_equal(features(saved)[:, :4].T, [3600 * hours, 1 - hours % 2, hours % 2, days])
     assert sgdrun.train(frame, epochs=0, **plain).record.data_fingerprint == saved.fingerprint
+
+
+def test_a_stored_recipe_gives_its_examples_again_whatever_would_be_learned_today():
+    rows = [[i, i % 7, i + 0.5] for i in range(20)]
+    kept = table(lines(["nr", "x", "y"], *rows)).description.recipe
+    stored = replace(kept, columns=(replace(kept.columns[0], name="id"), kept.columns[1]))
+    assert table(lines(["id", "x", "y"], *rows)).description.recipe.width == 1
+    config = build_config(from_keywords({"data": "t.csv", "target": "y", "test_fraction": 0}))
+    assert features(load_dataset(config, learned=stored)).tolist() == [row[:2] for row in rows]
 
 
 def test_the_fingerprints_of_stored_runs_still_hold():

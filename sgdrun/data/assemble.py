@@ -48,8 +48,15 @@ def from_pieces(
 ) -> Rows:
     """From sparse blocks that are cheaper to make again than to keep."""
     if is_better_dense(items, count, width):
-        return _stacked((piece().dense(width) for piece in pieces), count, width, dtype)
-    return bundled(pieces, width, dtype, empty=allocate)
+        return _stacked(_shown((piece().dense(width) for piece in pieces), count, width), count, width, dtype)
+    with bar_if_long("Packing", items) as show:
+
+        def shown(piece: Callable[[], Items]) -> Items:
+            made = piece()
+            show(object(), len(made.values) / 2)  # `bundled` asks twice
+            return made
+
+        return bundled([functools.partial(shown, piece) for piece in pieces], width, dtype, empty=allocate)
 
 
 def _kept(blocks: Iterable[Items]) -> list[Callable[[], Items]]:

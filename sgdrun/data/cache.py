@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from sgdrun.data import room
+from sgdrun.data.assemble import bar_if_long
 from sgdrun.data.dataset import Dataset, Description, arrays_of
 from sgdrun.data.rows import LINE_BYTES, Array, SparseRows, Split
 from sgdrun.files import cache_folder, digest, replacing
@@ -20,6 +21,7 @@ MAX_BYTES = 10 << 30
 SIGNATURE = b"sgdrun prepared data "
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
 DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.tmp")
+WRITTEN_AT_ONCE = 1 << 26
 ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -77,6 +79,17 @@ def fetch(key: str) -> Dataset | None:
     return None
 
 
+def _write_arrays(file: io.BufferedWriter, arrays: list[Array]) -> None:
+    with bar_if_long("Storing", sum(array.nbytes for array in arrays)) as show:
+        for array in map(np.ascontiguousarray, arrays):
+            file.write(bytes(-file.tell() % LINE_BYTES))  # NumPy's own header keeps to that
+            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+            content = array.reshape(-1).view(np.uint8)
+            for span in room.spans(len(content), WRITTEN_AT_ONCE):
+                file.write(content[span].data)
+                show(0, file.tell())
+
+
 def keep(key: str, dataset: Dataset) -> Dataset:
     """Store an entry if the disk allows; the run does not depend on it. Return the dataset to go on with."""
     path = cache_folder("data") / key
@@ -86,10 +99,9 @@ def keep(key: str, dataset: Dataset) -> Dataset:
             draft.touch(0o600)
             with draft.open("wb") as file:
                 file.write(_seal(key, dataset) + msgspec.json.encode(header) + b"\n")
-                for split in dataset.splits.values():
-                    for array in arrays_of(split):
-                        file.write(bytes(-file.tell() % LINE_BYTES))  # NumPy's own header keeps to that
-                        np.save(file, np.ascontiguousarray(array))
+                _write_arrays(
+                    file, [array for split in dataset.splits.values() for array in arrays_of(split)]
+                )
         _evict(path.parent)
         if not room.fits(path.stat().st_size):  # frees the scratch space, and other processes can share it
             return Dataset(_read(path)[1], dataset.description, dataset.fingerprint)

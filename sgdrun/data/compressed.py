@@ -47,13 +47,13 @@ def open_data(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: the archive is damaged ({error}). Get a fresh copy.") from None
 
 
-def line_blocks(path: Path, encoding: str, errors: str = "strict") -> Iterator[bytes]:
+def line_blocks(path: Path, encoding: str, errors: str = "strict", scale: int = 1) -> Iterator[bytes]:
     """A text file in UTF-8, as blocks of whole lines that each end in a line feed.
 
     Empty lines go with the line after them, so that those which close the file are a block of their own.
     """
     rest = b""
-    for text in codecs.iterdecode(_raw_blocks(path), encoding, errors):
+    for text in codecs.iterdecode(_raw_blocks(path, scale * BLOCK_BYTES), encoding, errors):
         block = rest + text.replace("\ufeff", "").encode()
         if b"\r" in block:
             whole = len(block.rstrip(b"\r"))  # a line feed may yet follow
@@ -76,8 +76,8 @@ def _with_line_feeds(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")  # Windows can double \r
 
 
-def _raw_blocks(path: Path) -> Iterator[bytes]:
+def _raw_blocks(path: Path, size: int) -> Iterator[bytes]:
     with open_data(path) as file, bar_if_long(f"Reading {path.name}", path.stat().st_size) as show:
-        while block := file.read(BLOCK_BYTES):
+        while block := file.read(size):
             yield block
             show(0, os.lseek(file.fileno(), 0, os.SEEK_CUR))

@@ -105,6 +105,7 @@ class SparseFile(Source):
         self.pieces, self.lines, self.bounds = list[Items](), list[Array](), [0]
         self.first_index, self.width = 1, 1  # until `read_libsvm` has seen all the files
         self.lowest, self.highest = 1, 0
+        self._factors: Array | None = None
         shelf, labels, line = room.Shelf(), [np.zeros(0)], 1
         for text, future in _parsed_ahead(path):
             try:
@@ -127,6 +128,10 @@ class SparseFile(Source):
 
     def labels(self, as_classes: bool | None) -> Labels:
         return self.y
+
+    def values_per_row(self, recipe: Recipe) -> float:
+        is_made_dense = recipe.centre or recipe.image_shape
+        return recipe.width if is_made_dense else sum(len(piece.values) for piece in self.pieces) / len(self)
 
     def where(self, row: int) -> str:
         number, (within,) = next(room.by_piece(self.bounds, np.array([row])))
@@ -168,8 +173,9 @@ class SparseFile(Source):
         if recipe.centre or recipe.image_shape:  # the model was trained on an array
             dense = np.vstack([self._items(*some).dense(self.width) for some in chosen])
             return Matrix(dense, None, self.place).encode(recipe, np.arange(len(rows)), dtype, remarks)
-        factors = 1 / np.array(recipe.scale) if recipe.scale else None
-        pieces = [functools.partial(self._items, *some, factors) for some in chosen]
+        if recipe.scale and self._factors is None:  # kept for the next block of rows
+            self._factors = 1 / np.array(recipe.scale)
+        pieces = [functools.partial(self._items, *some, self._factors) for some in chosen]
         items = sum(int(self.pieces[number].lengths[within].sum()) for number, within in chosen)
         encoded = from_pieces(pieces, items, len(rows), self.width, dtype)
         return within_range(encoded, self.place) if dtype == "float32" else encoded

@@ -183,6 +183,9 @@ class Matrix(Source):
     def labels(self, as_classes: bool | None) -> Labels | None:
         return None if self.y is None else Labels.of(self.y)
 
+    def values_per_row(self, recipe: Recipe) -> float:
+        return self.X.nnz / len(self) if self.kind == "sparse" and not recipe.centre else recipe.width
+
     def learn(self, rows: Array, standardize: bool, centre: bool, notes: list[str]) -> Recipe:
         divisor = 255.0 if self.kind == "images" and self.X.dtype == np.uint8 else 1.0
         means, spreads = np.zeros(0), np.zeros(0)

@@ -31,7 +31,11 @@ class Part(NamedTuple):
 
 
 def prepare(
-    config: Config, task: Task | None, source: Source, read_test: TestReader | None = None
+    config: Config,
+    task: Task | None,
+    source: Source,
+    read_test: TestReader | None = None,
+    learned: Recipe | None = None,
 ) -> Dataset:
     notes = list(source.notes)
     task, everything = _task_and_rows(task, source, notes)
@@ -42,7 +46,7 @@ def prepare(
     fraction = _test_fraction(config, read_test is not None)
     parts = _divide(config, task, everything, fraction, notes)
 
-    recipe = _learn(task, parts["train"], standardize, bias, notes)
+    recipe = learned or _learn(task, parts["train"], standardize, bias, notes)
     _check_memory(recipe, config)
     if read_test:
         test = read_test(recipe)

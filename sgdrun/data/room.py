@@ -117,8 +117,8 @@ def picked(values: Array, rows: Array) -> Array:
     return mapped(values.__getitem__, rows)
 
 
-def joined(pieces: list[Array]) -> Array:
-    return np.concatenate(pieces, out=allocate(sum(map(len, pieces)), np.result_type(*pieces)))
+def joined(pieces: list[Array], dtype: Any = None) -> Array:
+    return np.concatenate(pieces, out=allocate(sum(map(len, pieces)), dtype or pieces[0].dtype))
 
 
 def selected(chosen: Array, values: Array | None = None) -> Array:

@@ -156,16 +156,16 @@ def bundled(
     tallies = map_in_order(lambda piece: _tally(piece()), pieces, threads)
     count, items = sum(tally.rows for tally in tallies), sum(tally.bundles[1] for tally in tallies)
     size = next((size for size in BUNDLE_SIZES if items >= 2 * size * count), 1)
-    are_bytes = all(tally.are_bytes for tally in tallies)
+    in_bytes = all(tally.in_bytes for tally in tallies)
     first_rows = np.cumsum([0, *(tally.rows for tally in tallies)])
     first_bundles = np.cumsum([0, *(tally.bundles[size] for tally in tallies)])
     total, step = int(first_bundles[-1]), 1 + PACKED_AT_ONCE * count // (items + 1)
-    fields = [("columns", _index_type(width), (size,)), ("values", np.uint8 if are_bytes else dtype, (size,))]
+    fields = [("columns", _index_type(width), (size,)), ("values", np.uint8 if in_bytes else dtype, (size,))]
     starts, bundles = empty(count + 1, np.int32 if total < 2**31 else np.int64), empty(total, fields)
 
     def pack(number: int) -> None:
         lengths, columns, values = pieces[number]()
-        values = values if are_bytes else _converted(values, dtype, divisor)
+        values = values if in_bytes else _converted(values, dtype, divisor)
         own, first_items = first_bundles[number] + _starts_of(-(-lengths // size)), _starts_of(lengths)
         starts[first_rows[number] : first_rows[number + 1] + 1] = own
         for first in range(0, len(lengths), step):
@@ -174,18 +174,18 @@ def bundled(
             _fill(bundles[own[first] : own[last]], lengths[first:last], columns[some], values[some])
 
     map_in_order(pack, range(len(pieces)), threads)
-    return SparseRows(starts, bundles, _converted(np.arange(256 if are_bytes else 0), dtype, divisor), width)
+    return SparseRows(starts, bundles, _converted(np.arange(256 if in_bytes else 0), dtype, divisor), width)
 
 
 class _Tally(NamedTuple):
     rows: int
     bundles: dict[int, int]  # by their size
-    are_bytes: bool
+    in_bytes: bool
 
 
 def _tally(items: Items) -> _Tally:
     bundles = {size: int((-(-items.lengths // size)).sum()) for size in BUNDLE_SIZES}
-    return _Tally(len(items.lengths), bundles, _are_bytes(items.values[:1000]) and _are_bytes(items.values))
+    return _Tally(len(items.lengths), bundles, are_bytes(items.values))
 
 
 def _fill(bundles: Array, lengths: Array, columns: Array, values: Array) -> None:
@@ -203,9 +203,11 @@ def _joined(field: Array) -> Array:
     return field.view(f"V{field.shape[1] * field.itemsize}")
 
 
-def _are_bytes(values: Array) -> bool:
-    with np.errstate(invalid="ignore"):
-        return values.dtype == np.uint8 or np.array_equal(values.astype(np.uint8), values)
+def are_bytes(values: Array) -> bool:
+    if values.dtype == np.uint8:
+        return True
+    with np.errstate(invalid="ignore"):  # the first few mostly tell
+        return all((some.astype(np.uint8) == some).all() for some in (values[:1000], values[1000:]))
 
 
 def _starts_of(lengths: Array) -> Array:

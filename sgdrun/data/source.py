@@ -46,6 +46,10 @@ class Source(ABC):
     def encode(self, recipe: Recipe, rows: Array, dtype: str, remarks: Counter[str]) -> Rows:
         """`remarks` counts the cells that each remark is about; see `remark_lines`."""
 
+    def values_per_row(self, recipe: Recipe) -> float:
+        """About how many features of a row are not zero."""
+        return recipe.width
+
     def weights(self) -> Array | None:
         return self.given_weights
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sgdrun.data.room import Shelf
-from sgdrun.data.rows import Array
+from sgdrun.data.rows import Array, are_bytes
 from sgdrun.data.source import Request
 from sgdrun.errors import InputError, quoted, suggest
 
@@ -27,6 +27,7 @@ MISSING_VALUE = [
     "nil",
     "nat",
 ]  # the rest can be categories
+PACKED = np.dtype("V1")  # a series in Arrow's format
 NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # the last two come from pandas
 
 
@@ -110,20 +111,27 @@ class Cells:
 
     def add(self, name: str, piece: pl.Series) -> None:
         self.types[name] = piece.dtype
-        is_plain = piece.dtype == pl.Float64
-        self._pieces[name].append(self.shelf.keep(piece.to_numpy()) if is_plain else self._keep(piece))
+        if piece.dtype == pl.Float64:
+            values = piece.to_numpy()
+            self._pieces[name].append(
+                self.shelf.keep(values.astype(np.uint8) if are_bytes(values) else values)
+            )
+        else:
+            self._pieces[name].append(self._keep(piece))
 
     def _keep(self, piece: pl.Series) -> Array | pl.Series:
         if self.shelf.has_memory_for(int(piece.estimated_size()) + 16 * len(piece)):
             return piece
         packed = piece.to_frame().write_ipc(None, compat_level=pl.CompatLevel.oldest())
-        return self.shelf.keep(np.frombuffer(packed.getbuffer(), np.uint8))
+        return self.shelf.keep(np.frombuffer(packed.getbuffer(), PACKED))
 
     @staticmethod
     def _unpacked(kept: Array | pl.Series) -> pl.Series:
         if isinstance(kept, pl.Series):
             return kept
-        return pl.read_ipc(kept.tobytes()).to_series() if kept.dtype == np.uint8 else pl.Series(kept)
+        if kept.dtype == PACKED:
+            return pl.read_ipc(kept.tobytes()).to_series()
+        return pl.Series(kept.astype(np.float64, copy=False))
 
     def cut(self, rows: int) -> None:
         """Leave out all rows after so many."""
@@ -137,10 +145,10 @@ class Cells:
     def piece(self, name: str, number: int) -> pl.Series:
         return self._unpacked(self._pieces[name][number])[: self.bounds[number + 1] - self.bounds[number]]
 
-    def floats(self, name: str, number: int) -> Array:
-        """A piece of a column that came as numbers, with NaN for what is missing."""
+    def numbers(self, name: str, number: int) -> Array:
+        """A piece of a column that came as numbers: bytes, or floats with NaN for what is missing."""
         kept = self._pieces[name][number]
-        if isinstance(kept, np.ndarray) and kept.dtype == np.float64:
+        if isinstance(kept, np.ndarray) and kept.dtype != PACKED:
             return kept[: self.bounds[number + 1] - self.bounds[number]]
         return self.shelf.keep(self.piece(name, number).cast(pl.Float64).to_numpy())
 

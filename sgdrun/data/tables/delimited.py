@@ -97,8 +97,8 @@ class _Reader:
         self.first_line = int(self.sample.lines[self.layout.start])
         self.others = Counter[str]()  # the lines that are not rows, by kind
 
-    def _blocks(self) -> Generator[bytes]:
-        for block in line_blocks(self.path, self.request.config.encoding or "utf-8"):
+    def _blocks(self, scale: int = 1) -> Generator[bytes]:
+        for block in line_blocks(self.path, self.request.config.encoding or "utf-8", scale=scale):
             if b"\0" in block:
                 raise InputError(
                     f"{self.path}: it holds NUL bytes, so it is UTF-16, damaged or no text. Save it as CSV"
@@ -198,7 +198,8 @@ class _Reader:
         """For each block: its rows, their separator and their lines. The other lines are counted."""
         self.others.clear()
         line, unclosed, records = 1, b"", self.sample
-        for block in self._blocks():
+        scale = min(4, 1 + self.width // 200)  # each column of each block has a cost of its own
+        for block in self._blocks(scale):
             block = unclosed + block
             records = split_records(block, self.separator, line)
             self._check_quoted_lines(records, block)

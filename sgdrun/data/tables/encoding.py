@@ -95,8 +95,10 @@ class Encoder:
         if column.part:
             values = dates.PARTS[column.part](self.times.require(name)[piece][rows])
         else:
-            values = self.numbers.require(name)[piece][rows]
-        if (is_empty := np.isnan(values)).any():
+            values = self.numbers.require(name)[piece].take(rows)
+        if values.dtype == np.uint8:
+            values = values.astype(np.float64)
+        elif (is_empty := np.isnan(values)).any():
             values[is_empty] = column.fill
             if column.part in ("", dates.TREND):  # a date counts once
                 remarks[FILLED] += int(is_empty.sum())

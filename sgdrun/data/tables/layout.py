@@ -77,6 +77,8 @@ class _Sample:
         self.body = self._lower_half(regular)  # under any titles
         self.usually_filled = commonest(map(filled, self.body))[0]
         self.valued = [n for n, column in enumerate(zip(*self.body, strict=True)) if _is_valued(column)]
+        first_data = next((n for n, row in enumerate(rows) if self.is_data(row)), len(rows))
+        self.head = rows[: first_data + 1]  # the header can be no further down
 
     @staticmethod
     def _lower_half(rows: list[Row]) -> list[Row]:
@@ -135,8 +137,7 @@ class _Sample:
         return len(values) > sum(map(is_word, cells)) and not rise
 
     def header(self, is_certain: bool, is_usual: bool) -> int | None:
-        first_data = next((n for n, row in enumerate(self.rows) if self.is_data(row)), len(self.rows))
-        full = [n for n, row in enumerate(self.rows[: first_data + 1]) if self.is_full(row)]
+        full = [n for n, row in enumerate(self.head) if self.is_full(row)]
         headings = {n: len(set(filter(is_word, self.over_values(self.rows[n])))) for n in full}
         if wordy := [n for n in full if headings[n] and (is_certain or not self.has_stray_word(n))]:
             return max(
@@ -170,7 +171,7 @@ def find_layout(rows: list[Row], request: Request, place: str, quotes_names: boo
     was_headerless = bool(trained and trained.reading.headerless_columns)
     header = None
     if wanted is not False:
-        header = _row_with_names(rows, request)
+        header = _row_with_names(sample.head, request)
         if header is None:
             header = sample.header(wanted is True, not was_headerless)
     if header is not None:

@@ -99,7 +99,7 @@ class _Survey:
 
 
 class Numbers:
-    """Reads columns as pieces of float64, with NaN for what is missing."""
+    """Reads columns as pieces of bytes, or of float64 with NaN for what is missing."""
 
     def __init__(self, cells: Cells, decimal: str | None, usual: str | None) -> None:
         """`decimal` is the user's word. `usual` is the training file's mark, for where this file does not tell."""
@@ -131,7 +131,7 @@ class Numbers:
         if name in self._read:
             return self._read[name]
         if self.cells.types[name].is_numeric():
-            return self._keep(name, [self.cells.floats(name, number) for number in self.cells.piece_numbers])
+            return self._keep(name, [self.cells.numbers(name, number) for number in self.cells.piece_numbers])
         return self._keep(name, self._plain(name) or self._parse(name, ""))
 
     def is_identifier(self, name: str) -> bool:
@@ -223,8 +223,8 @@ class Numbers:
         for name, kind in self.cells.types.items():
             if kind.is_float() and self.cells.fractions_show_point:
                 for number in self.cells.piece_numbers:
-                    values = self.cells.floats(name, number)
-                    if (values[np.isfinite(values)] % 1 > 0).any():
+                    values = self.cells.numbers(name, number)
+                    if values.dtype != np.uint8 and (values[np.isfinite(values)] % 1 > 0).any():
                         return {"point"}
         return set()
 

@@ -53,23 +53,34 @@ class Table(Source):
         if name is None:
             return self.y
         kind = cells.types[name]
-        if kind == pl.Boolean and not any(cells.piece(name, n).null_count() for n in cells.piece_numbers):
-            return Labels(
-                room.joined([cells.piece(name, number).to_numpy() for number in cells.piece_numbers])
-            )
+        if kind == pl.Boolean and (labels := self._as_stored(name)):
+            return labels
         is_text = name in self.as_typed or (self.had_text_labels and not kind.is_numeric())
         if not is_text and (pieces := self.numbers.read(name)):
-            labels = Labels(room.joined(pieces))
+            labels = Labels(room.joined(pieces, np.float64))
             if as_classes is None:
                 as_classes = _has_at_most_two(labels.values)
             if not as_classes or kind.is_float():
                 return labels
             if (typed := texts.typed_classes(cells, name, labels.values, self.notes)) is not None:
                 return Labels(labels.values, typed=typed)
+            if kind in (pl.Int64, pl.UInt64) and (whole := self._as_stored(name)):  # too large for floats
+                return whole
         return texts.text_labels(cells, name, name in self.as_typed, self.notes)
 
+    def _as_stored(self, name: str) -> Labels | None:
+        """None if a cell is missing, which only floats can show."""
+        if any(self.cells.piece(name, number).null_count() for number in self.cells.piece_numbers):
+            return None
+        return Labels(room.joined([self.cells.piece(name, n).to_numpy() for n in self.cells.piece_numbers]))
+
+    def values_per_row(self, recipe: Recipe) -> float:
+        return len(recipe.columns)
+
     def weights(self) -> Array | None:
-        return room.joined(self.numbers.require(self.weight)) if self.weight else self.given_weights
+        return (
+            room.joined(self.numbers.require(self.weight), np.float64) if self.weight else self.given_weights
+        )
 
     def copied(self, name: str, rows: Array) -> list[str]:
         name = self.cells.require(name, "to keep")

@@ -70,7 +70,7 @@ def _totals(cells: Cells, name: str, row: int) -> tuple[Array, Array]:
 def _loosely_as_numbers(cells: Cells, name: str) -> Iterator[Array]:
     for number in cells.piece_numbers:
         if cells.types[name].is_numeric():
-            yield cells.floats(name, number)[None]
+            yield cells.numbers(name, number)[None]
         else:
             piece = cells.texts(name, number)
             yield np.array([read.to_numpy()[piece.places] for read in readings(piece.distinct).values()])
