@@ -169,6 +169,13 @@ def test_least_squares_is_exact_whatever_the_scales_and_the_correlation(seed, n,
     np.testing.assert_allclose(X @ found[:6] + found[6], exact, atol=1e-3 * y.std())
 
 
+def test_nearly_separable_classes_on_a_huge_scale_and_features_too_large_to_square():
+    (found,) = fit(1e6 * X, 1 * (X[:, 0] > 0), model="logistic", bias=True)
+    assert ((1e6 * X @ found[:6] + found[6] > 0) == (X[:, 0] > 0)).all()
+    with pytest.raises(sgdrun.InputError, match="too large"):
+        fit(1e200 * X, TARGETS["huber"])
+
+
 @pytest.mark.parametrize("n", [5, 40])
 def test_dependent_columns_get_the_least_norm(n, monkeypatch):
     wide = np.column_stack([X, X[:, 0] + 30 * X[:, 1], np.zeros(N)])[:n]

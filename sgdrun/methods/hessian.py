@@ -7,10 +7,12 @@ import numpy as np
 
 from sgdrun.data.room import allocate
 from sgdrun.data.rows import Array, is_mostly_zeros, value_count
+from sgdrun.errors import InputError
 from sgdrun.methods.problem import Problem
 from sgdrun.objectives.objective import Block, Objective, scores_of
 
 MATRIX_UP_TO = 2500  # features; beyond, only the diagonal is kept
+TOO_LARGE = "the features are too large to square. Rescale them, or set standardize=true."
 CG_STEPS = 1000
 FLAT = 1e-9  # stands in for the curvature where a loss has none, so that every step is finite
 BLURRED_BELOW = 1e-8  # eigenvalues of XᵀX that have lost half their digits
@@ -66,6 +68,8 @@ class FeatureMatrix(NamedTuple):
             return objective.sum(of_block) + objective.penalty.gradient(directions.T) @ directions
 
         centred = objective.sum(gram)
+        if not np.isfinite(centred).all():
+            raise InputError(TOO_LARGE)
         centred[np.arange(features), np.arange(features)] += objective.penalty.gamma
         root, null = _inverse_root(centred, gram_along, objective.examples.X.dtype)
         if bias:
@@ -133,7 +137,9 @@ class Hessian:
 
         def fill(block: Block) -> float:
             diagonal, p = objective.loss.curvature(scores[block.rows], block.y)
-            self.diagonal[block.rows] = diagonal = np.where(diagonal > 0, diagonal, FLAT * (p is None))
+            if objective.loss.has_straight_pieces:
+                diagonal = np.maximum(diagonal, FLAT)
+            self.diagonal[block.rows] = diagonal
             self.curvatures[block.rows] = (diagonal if p is None else diagonal - p * p).mean(axis=1)
             return 0.0
 

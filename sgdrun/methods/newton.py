@@ -114,6 +114,7 @@ def _sparse_step(
     point, slope, gain = w, gradient, 0.0
     for _ in range(ROUNDS):
         steepest = penalty.shortest_subgradient(point, slope)
+        steepest = _without_the_weakest(steepest, at_zero=(point == 0) & is_weight)
         signs = np.where(point == 0, -np.sign(steepest), np.sign(point)) * is_weight
         free = (signs != 0) | ~is_weight
         while True:
@@ -136,6 +137,14 @@ def _sparse_step(
         point, slope, gain = moved, slope + product, gain + gained
     hessian.solved = False
     return point - w, gain
+
+
+def _without_the_weakest(steepest: Array, at_zero: Array) -> Array:
+    """Let in about as many weights as are in already. Too many at once would only have to leave again."""
+    room, pulls = 10 + int(np.count_nonzero(~at_zero)), np.abs(steepest[at_zero])
+    if np.count_nonzero(pulls) <= room:
+        return steepest
+    return np.where(at_zero & (np.abs(steepest) < np.partition(pulls, -room)[-room]), 0, steepest)
 
 
 def _line_search(
@@ -172,7 +181,7 @@ def _line_search(
         if low < 1e-30:
             return 0.0, value
     # A loss with straight pieces has no curvature to guide the step, so its length must be nearly exact.
-    for _ in range(3 if objective.loss.may_lack_minimum else 30):
+    for _ in range(30 if objective.loss.has_straight_pieces else 3):
         middle = (low + high) / 2
         low, high = (middle, high) if falls_at(middle) else (low, middle)
     return low, value_at(low)

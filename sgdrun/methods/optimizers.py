@@ -1,10 +1,10 @@
 """All optimizers, and the one that `optimizer: auto` stands for."""
 
 from sgdrun.config import Config
-from sgdrun.data.rows import value_count
+from sgdrun.data.rows import is_mostly_zeros, value_count
 from sgdrun.errors import quoted, suggest
 from sgdrun.methods import step_rules  # noqa: F401 (registers them)
-from sgdrun.methods.hessian import building_cost
+from sgdrun.methods.hessian import MATRIX_UP_TO, building_cost
 from sgdrun.methods.newton import Newton
 from sgdrun.methods.optimizer import OPTIMIZERS, Optimizer, Refusal
 from sgdrun.methods.problem import Problem
@@ -39,10 +39,11 @@ def choose_solver(problem: Problem) -> str:
     has_few_features = problem.outputs == 1 and building_cost(problem) <= (30 + FEW_FEATURES) * values
     if is_small or has_few_features or problem.config.engine == "numpy" or _miso_refusal(problem):
         return Newton.name
+    if penalty.l1:  # no size tells how hard that is, and Newton's matrix makes up for any scales
+        has_matrix = problem.features <= MATRIX_UP_TO and not is_mostly_zeros(problem.examples.X)
+        return Newton.name if has_matrix and problem.outputs == 1 else Miso.name
     mean_curvature = Miso.curvature(problem) * float(problem.squared_norms.mean())
-    if not penalty.l1 and not mean_curvature <= WORST_CONDITION * n * penalty.gamma:
-        return Newton.name
-    return Miso.name
+    return Miso.name if mean_curvature <= WORST_CONDITION * n * penalty.gamma else Newton.name
 
 
 def _miso_refusal(problem: Problem) -> Refusal | None:

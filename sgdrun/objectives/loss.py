@@ -26,6 +26,7 @@ class Loss:
     has_bounded_slope: ClassVar[bool] = False
     has_probabilities: ClassVar[bool] = False
     couples_outputs: ClassVar[bool] = False  # whether an output's residual depends on the others' scores
+    has_straight_pieces: ClassVar[bool] = False
     is_quadratic: ClassVar[bool] = False
     may_lack_minimum: ClassVar[bool] = False  # without a penalty, it can fall for ever as the weights grow
     function: ClassVar[Any] = None  # the user's own, if it is not built in

@@ -105,6 +105,7 @@ class SquaredHinge(Loss):
 
     name, title, task = "squared-hinge", "the squared hinge loss", CLASSES
     largest_curvature = 2.0
+    has_straight_pieces = True
 
     def formula(self, z: Any, t: Any) -> Any:
         return np.square(np.maximum(1 - t * z, 0))
@@ -126,6 +127,7 @@ class Huber(Loss):
     name, title, task = "huber", "the Huber loss", AMOUNTS
     defaults: ClassVar[dict[str, Any]] = {"delta": 1.0}
     largest_curvature = 1.0
+    has_straight_pieces = True
 
     def formula(self, z: Any, t: Any) -> Any:
         slope = self.slope(z, t)
