@@ -36,11 +36,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/run.py standard methods commands matrix interfaces
+bench: $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/run.py standard methods costs commands matrix interfaces fits studies
 
-bench-large: $(VENV)/.installed-dev
-	$(BIN)/python benchmarks/run.py files growth
+bench-large: $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/run.py fit files growth past_memory
 
 # runs/ holds results, so it stays.
 clean:
@@ -61,9 +61,13 @@ $(VENV)/pyvenv.cfg: always
 	$(PYTHON) -m venv $(if $(wildcard $@),--clear) $(VENV) || { rm -f $@; exit 1; }
 
 $(VENV)/.installed: pyproject.toml $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[tune]'
+	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
 $(VENV)/.installed-dev: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)/.installed-bench: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	touch $@

@@ -13,13 +13,14 @@ from interfaces import interfaces
 from large import files, growth
 from matrix import matrix
 from standard import commands, methods, standard
+from studies import studies
 
 import sgdrun
 from sgdrun.store.record import hardware
 
 SECTIONS = {
     section.__name__: section
-    for section in (standard, methods, costs, fit, commands, matrix, interfaces, fits, files, growth)
+    for section in (standard, methods, costs, fit, commands, matrix, interfaces, fits, studies, files, growth)
 }
 
 if __name__ == "__main__":

@@ -79,6 +79,15 @@ def test_whole_weights_count_like_repeated_rows():
     )
 
 
+def test_automatic_alpha_does_not_let_the_bias_swing():
+    generator = np.random.RandomState(0)
+    X = (generator.rand(1500, 1500) < 0.01) / 4
+    y = 1 * (X @ generator.randn(1500) > 0)
+    trainer = Trainer(make_problem(X, y, model="logistic", bias=True, epochs=1))
+    losses = [np.logaddexp(0, (1 - 2 * y) * (X @ w[:-1] + w[-1])).mean() for (w,) in trainer.checkpoints()]
+    assert max(losses[2:]) < 1.05 * losses[0] and losses[-1] < losses[0]
+
+
 @pytest.mark.parametrize("gamma", [0, 3e-3])
 def test_automatic_alpha_survives_rows_that_are_sorted_by_class(gamma):
     generator = np.random.RandomState(0)

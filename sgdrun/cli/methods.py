@@ -77,7 +77,9 @@ def tune(
         say_json({"dir": tuning.dir, "config": output or path} | found)
     else:
         say(f"{tuning.table()!r} To train it:")
-        say(f"  sgdrun train {shlex.quote(str(output or path))}")
+        plugins = click.get_current_context().find_root().params["plugins"]
+        words = ["sgdrun", *(f"--plugin={plugin}" for plugin in plugins), "train", str(output or path)]
+        say(f"  {shlex.join(words)}")
 
 
 @click.command()

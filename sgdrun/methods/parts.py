@@ -1,13 +1,12 @@
 """The four parts that a config chooses by name, and the keys that each of them takes."""
 
-from contextlib import suppress
 from typing import Any
 
 from sgdrun.config import Config
-from sgdrun.errors import PLUGIN_HINT, InputError, quoted, suggest
+from sgdrun.errors import PLUGIN_HINT, quoted, suggest
 from sgdrun.methods import optimizers
 from sgdrun.methods.optimizer import OPTIMIZERS
-from sgdrun.methods.plugins import Plugin, load, plugin_of
+from sgdrun.methods.plugins import Plugin, plugin_of
 from sgdrun.methods.samplers import SAMPLERS
 from sgdrun.methods.schedules import SCHEDULES
 from sgdrun.objectives.loss import LOSSES
@@ -44,15 +43,6 @@ def own_functions(config: Config) -> list[Any]:
 
 def plugins_of(config: Config) -> tuple[Plugin, ...]:
     return tuple(dict.fromkeys(filter(None, map(plugin_of, own_functions(config)))))
-
-
-def load_plugins(config: Config, plugins: tuple[Plugin, ...]) -> None:
-    """In a worker, which has not seen them yet, or has served another version since."""
-    with suppress(InputError):
-        if plugins_of(config) == plugins:
-            return
-    for plugin in plugins:
-        load(plugin)
 
 
 def keys_for_step(config: Config) -> dict[str, Any]:

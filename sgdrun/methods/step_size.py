@@ -69,7 +69,9 @@ def _stable_alpha(problem: Problem, shape: Shape) -> float:
     curvature, norms, trace, eigenvalue = shape
     n, B = len(norms), problem.batch_size
     if problem.loss.has_bounded_slope:
-        of_batch = min(trace, eigenvalue + trace / B) / 4  # bounded residuals forgive a long step
+        # Bounded residuals forgive a long step on one example, but not along the direction that all share.
+        at_start = problem.loss.curvature(np.zeros((1, problem.outputs)), np.zeros((1, 1), int))[0].max()
+        of_batch = max(min(trace, eigenvalue + trace / B) / 4, eigenvalue * at_start / curvature)
     elif SAMPLERS[problem.config.algorithm].repeats_its_order:  # a bad batch returns every epoch
         heaviest = np.add.reduceat(norms, np.arange(0, n, B)).max() / B
         shortest = n % B if problem.config.last_batch == "mean" else 0

@@ -1,5 +1,4 @@
 """What both estimators share: their parameters, and the way from arrays to coefficients."""
-# mypy: allow-subclassing-any
 
 import functools
 import inspect

@@ -1,5 +1,4 @@
 """The classifier and the regressor: from the user's targets and weights to the trainer's, and back."""
-# mypy: allow-subclassing-any, allow-untyped-decorators
 
 from typing import Any, Self
 

@@ -109,7 +109,9 @@ class CompiledEngine:
             self.room = self.room or Visits(*(allocate(len(each), each.dtype) for each in self.stored_order))
             self.order, self.visits = order, visits_in(order, self.stored_order, self.room)
         self.gradients += problem.visits_in(done + len(alphas)) - problem.visits_in(done)
-        return self.run(Visits(*(each[first:] for each in self.visits)), alphas, done)
+        return self.run(
+            Visits(*[each[first:] for each in self.visits]) if first else self.visits, alphas, done
+        )
 
     def begin_epoch(self) -> None:
         pass

@@ -37,6 +37,9 @@ KERNEL_CODE = (
     "engines/compiled/machine_code.py",
 )
 
+EMPTY = bytes(16)
+Word = ctypes.c_char * 8
+
 log = logging.getLogger(__name__)
 _one_at_a_time = threading.Lock()
 _together = threading.local()
@@ -57,23 +60,30 @@ def target_machine() -> Any:
     return target.create_target_machine(*cpu(), opt=3, jit=True)
 
 
-def _kind(value: Any) -> Any:
-    """All that the machine code assumes of an argument."""
+def _pack(value: Any, words: list[Any]) -> Any:
+    """Add a number, or an array's address and length, to the words that `compiler.py` reads back.
+
+    Return the value's kind: all that the machine code assumes of it.
+    """
     if isinstance(value, np.ndarray):
-        assert value.ndim == 1 and value.flags.c_contiguous and value.flags.aligned and value.dtype.isnative
+        if not value.size:
+            words.append(EMPTY)
+        else:
+            assert (
+                value.ndim == 1 and value.flags.c_contiguous and value.flags.aligned and value.dtype.isnative
+            )
+            words.append(struct.pack("Qq", _address(value), len(value)))
         return value.dtype
-    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
-
-
-def _words(value: Any) -> Iterator[bytes]:
-    """Eight bytes for a number; an address and a length for an array. `compiler.py` reads them back."""
     if isinstance(value, tuple):
-        for member in value:
-            yield from _words(member)
-    elif isinstance(value, np.ndarray):
-        yield struct.pack("Qq", value.ctypes.data, len(value))
-    else:
-        yield struct.pack("d" if isinstance(value, float) else "q", value)
+        return (type(value), *[_pack(member, words) for member in value])
+    words.append(struct.pack("d" if isinstance(value, float) else "q", value))
+    return type(value)
+
+
+def _address(array: Any) -> int:
+    if array.flags.writeable:  # three times as fast
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    return array.ctypes.data
 
 
 class Order(NamedTuple):
@@ -90,8 +100,10 @@ class Kernel:
     def __init__(
         self, builder: str, options: tuple[Any, ...], fixed: tuple[Any, ...], example: tuple[Any, ...]
     ) -> None:
-        self.fixed, self.fixed_words, self.kinds = fixed, b"".join(_words(fixed)), _kind(example)
-        order = Order(builder, options, (_kind(fixed), self.kinds))
+        words: list[bytes] = []
+        self.fixed, self.kinds = fixed, _pack(example, [])
+        order = Order(builder, options, (_pack(fixed, words), self.kinds))
+        self.fixed_words = b"".join(words)
         if (wanted := getattr(_together, "orders", None)) is not None:
             wanted.append(order)
             return
@@ -99,9 +111,10 @@ class Kernel:
             self.function = _load(order)
 
     def __call__(self, *arguments: Any) -> None:
-        assert _kind(arguments) == self.kinds
-        result, exception = ctypes.create_string_buffer(8), ctypes.create_string_buffer(8)
-        if self.function(result, exception, self.fixed_words, b"".join(_words(arguments))):
+        words: list[bytes] = []
+        kinds = _pack(arguments, words)
+        assert kinds == self.kinds
+        if self.function(Word(), Word(), self.fixed_words, b"".join(words)):
             raise RuntimeError(
                 "a compiled kernel raised an exception; with bounds checks on, an index is out of range"
             )

@@ -5,7 +5,6 @@ import numpy as np
 from sgdrun.data.room import allocate
 from sgdrun.data.rows import Array
 from sgdrun.engines.compiled.machine_code import Kernel
-from sgdrun.engines.compiled.plan import counting
 from sgdrun.methods.samplers import Shuffle
 
 
@@ -14,7 +13,7 @@ def compile_shuffle() -> Shuffle:
     kernel = Kernel("shuffle.build_shuffle", (), (), (words, np.zeros(0, np.int64), words, words))
 
     def shuffle(twister: Array, n: int) -> Array:
-        order = counting(n)
+        order = allocate(n, np.int64)
         kernel(twister, order, allocate(n, np.uint32), np.empty_like(twister))
         return order
 

@@ -54,6 +54,8 @@ def build_shuffle() -> Callable[[Array, Array, Array, Array], None]:
                 place -= drawn <= place  # no branch: a third of the draws fail, unpredictably
                 used += 1
         twister[WORDS] = used
+        for at in range(len(order)):
+            order[at] = at
         for at in range(len(order) - 1, 0, -1):
             here, there = np.uint64(at), partners[np.uint64(at)]
             order[here], order[there] = order[there], order[here]
