@@ -15,7 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sgdrun import InputError
-from sgdrun.data import compressed
+from sgdrun.data import blocks
 from sgdrun.data.tables.records import split_records
 
 TEXTS = ["plain", "two words", "a,b", "c;d", "e|f", 'say "hi"', "line\nbreak", '"', "é"]
@@ -56,7 +56,7 @@ def files(draw):
 def test_the_lines_add_up_and_every_cell_is_read(file, block_bytes):
     head, body, end, texts, names, _ = file
     content = "".join(head + body)
-    with mock.patch.object(compressed, "BLOCK_BYTES", block_bytes):
+    with mock.patch.object(blocks, "BLOCK_BYTES", block_bytes):
         prepared = table(content.replace("\n", end), **names)
     X, categories = features(prepared), prepared.description.recipe.columns[1].categories
     assert X[:, 0].tolist() == [i + 0.25 for i in range(len(texts))]

@@ -13,7 +13,7 @@ from helpers import write
 
 import sgdrun
 from sgdrun import InputError, prediction
-from sgdrun.data import assemble, cache, compressed, room
+from sgdrun.data import assemble, blocks, cache, room
 from sgdrun.data.dataset import arrays_of
 from sgdrun.data.tables import encoding, frames
 from sgdrun.files import cache_folder
@@ -28,7 +28,7 @@ def leave_no_memory(monkeypatch):
     monkeypatch.setenv("SGDRUN_CACHE_DIR", os.environ["SGDRUN_CACHE_DIR"] + "2")
     monkeypatch.setattr(room, "fits", lambda size: size < 100)
     monkeypatch.setattr(room, "SPAN", 70)
-    monkeypatch.setattr(compressed, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(frames, "PIECE_ROWS", 60)
     monkeypatch.setattr(frames, "PARQUET_ROWS", 150)
     monkeypatch.setattr(frames, "PARQUET_CELLS", 300)

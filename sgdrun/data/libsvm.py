@@ -2,9 +2,7 @@
 
 import functools
 import re
-from collections import Counter, deque
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,14 +11,13 @@ import polars as pl
 
 from sgdrun.data import forks, room
 from sgdrun.data.assemble import from_pieces
-from sgdrun.data.compressed import line_blocks
+from sgdrun.data.blocks import line_blocks, parsed_ahead
 from sgdrun.data.dataset import Kind, Recipe
 from sgdrun.data.matrix import Matrix, check_features, spreads_from_squares, within_range
 from sgdrun.data.rows import MAX_FEATURES, Array, Items, Rows
 from sgdrun.data.source import Source
 from sgdrun.data.targets import Labels
 from sgdrun.errors import InputError, quoted
-from sgdrun.threads import helper_threads
 
 SKIPPED = re.compile(rb"#[^\n]*|[ \t]qid:[^\s#]+")
 WORD_PER_LINE = bytes.maketrans(b" \t", b"\n\n")
@@ -87,15 +84,6 @@ def _error(path: Path, text: bytes, first_line: int) -> InputError:
     )
 
 
-def _parsed_ahead(path: Path) -> Iterator[tuple[bytes, Future[_Block]]]:
-    waiting: deque[tuple[bytes, Future[_Block]]] = deque()
-    for text in line_blocks(path, "utf-8", errors="replace"):  # a comment may hold anything
-        waiting.append((text, helper_threads().submit(_parse, text)))
-        if len(waiting) == BLOCKS_IN_HAND:
-            yield waiting.popleft()
-    yield from waiting
-
-
 class SparseFile(Source):
     kind: Kind = "sparse"
 
@@ -107,7 +95,8 @@ class SparseFile(Source):
         self.lowest, self.highest = 1, 0
         self._factors: Array | None = None
         shelf, labels, line = room.Shelf(), [np.zeros(0)], 1
-        for text, future in _parsed_ahead(path):
+        texts = line_blocks(path, "utf-8", errors="replace")  # a comment may hold anything
+        for text, future in parsed_ahead(_parse, texts, BLOCKS_IN_HAND):
             try:
                 block = future.result()
             except _Fault:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sgdrun.data.compressed import MAX_LINE_BYTES, line_blocks
+from sgdrun.data.blocks import MAX_LINE_BYTES, line_blocks, parsed_ahead
 from sgdrun.data.rows import Array
 from sgdrun.data.source import Request
 from sgdrun.data.tables.cells import MISSING, Cells, loosely, text_columns
@@ -157,8 +157,9 @@ class _Reader:
     def _read(self, numeric: set[int]) -> tuple[Cells, set[int]]:
         cells = self.layout.cells(self.rows, self.sample.lines.tolist(), str(self.path), "line")
         irregular: set[int] = set()
-        for text, separator, lines in self._accounted_rows():
-            columns = self._parse(text, separator, numeric - irregular)
+        blocks = parsed_ahead(lambda rows: self._parse(*rows[:2], numeric), self._accounted_rows(), in_hand=2)
+        for (_, _, lines), parsed in blocks:
+            columns = parsed.result()
             if len(columns[0]) != len(lines):
                 raise InputError(
                     f"{self.path}, from line {lines[0]}: the rows cannot be told apart. Save it again."
@@ -179,15 +180,19 @@ class _Reader:
 
         def parse(as_numbers: set[int]) -> list[pl.Series]:
             schema = {str(n): pl.Float64 if n in as_numbers else pl.String for n in range(self.width)}
-            return pl.read_csv(
-                separator.join(schema).encode()
-                + b"\n"
-                + text,  # Polars takes some first bytes for an archive's
-                separator=separator,
-                quote_char=None,
-                schema=schema,
-                null_values=None if keeps_spelling else COMMON_MISSING,
-            ).get_columns()
+            return (
+                pl.read_csv(
+                    separator.join(schema).encode()
+                    + b"\n"
+                    + text,  # Polars takes some first bytes for an archive's
+                    separator=separator,
+                    quote_char=None,
+                    schema=schema,
+                    null_values=None if keeps_spelling else COMMON_MISSING,
+                )
+                .rechunk()
+                .get_columns()
+            )
 
         try:
             return parse(numeric)
@@ -203,7 +208,7 @@ class _Reader:
             block = unclosed + block
             records = split_records(block, self.separator, line)
             self._check_quoted_lines(records, block)
-            is_row = self._sort_lines(records, closes_file=not block.strip())
+            is_row = self._sort_lines(records, closes_file=block.isspace())
             if is_row.any():
                 yield records.text_of(is_row), records.separator, records.lines[:-1][is_row]
             line, unclosed = int(records.lines[-1]), records.unclosed
