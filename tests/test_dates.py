@@ -89,6 +89,18 @@ def test_a_cell_that_is_no_date_is_named(cell):
         table(dated(DAYS) + f"{cell},1\n")
 
 
+def test_dates_may_be_missing_in_new_input_but_not_be_mere_times():
+    run = sgdrun.train(data=write("t.csv", dated(DAYS)), target="y", **QUICKLY)
+    for new in (
+        write("new.csv", "day\nNA\n"),
+        pd.DataFrame({"day": [np.nan]}),
+        pl.DataFrame({"day": [None]}),
+    ):
+        assert run.predict(new) == pytest.approx([20], abs=2)
+    with pytest.raises(InputError, match="the training data has dates there"):
+        run.predict(write("new.csv", "day\n12:30\n"))
+
+
 def test_split_last_holds_out_the_latest_rows():
     last = {"split": "last", "test_fraction": 0.2, "validation_fraction": 0.25}
     in_order, newest_first = table(dated(DAYS), **last), table(dated(DAYS[::-1]), **last)

@@ -91,7 +91,11 @@ def test_records_end_where_the_standard_library_ends_them(text):
 
 @pytest.mark.parametrize(
     ("marks", "message"),
-    [({7: '"Best buy'}, "line 9: .*never closed"), ({7: '"', 20: '"'}, "line 9: .*line 22.*look like rows")],
+    [
+        ({0: '"'}, "line 2: .*never closed"),
+        ({7: '"Best buy'}, "line 9: .*never closed"),
+        ({7: '"', 20: '"'}, "line 9: .*line 22.*look like rows"),
+    ],
 )
 def test_a_quotation_mark_swallows_no_rows(marks, message):
     rows = [[x, marks.get(i, k), y] for i, (x, k, y) in enumerate(ROWS)]

@@ -99,6 +99,7 @@ class Dates:
         """`order` is the user's word. `usual` has the training file's orders, for where this file does not tell."""
         self.cells, self.order, self.usual = cells, order, usual
         self.orders: dict[str, str] = {}  # of the columns in which it mattered
+        self.clocks: set[str] = set()  # the columns of times without a day
         self.notes: list[str] = []
         self._read: dict[str, list[Array]] = {}
 
@@ -128,6 +129,7 @@ class Dates:
         for number in self.cells.piece_numbers:
             piece = self.cells.piece(name, number)
             if piece.dtype == pl.Time:
+                self.clocks.add(name)
                 seconds = piece.cast(pl.Int64).to_numpy() / 1e9
             else:
                 piece = piece.dt.replace_time_zone(None) if piece.dtype == pl.Datetime else piece
@@ -156,6 +158,8 @@ class Dates:
             raise self.cells.error(name, failure[0], message)
         if unclear and not self.order and not any(failures.values()):
             order = self._settle(name, *unclear)
+        if only_clock:
+            self.clocks.add(name)
         if unclear or any(failures.values()):
             self.orders[name] = order
         pieces = zip(both, self.cells.all_texts(name), strict=True)

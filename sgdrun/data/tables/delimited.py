@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from sgdrun.data import room
 from sgdrun.data.blocks import MAX_LINE_BYTES, line_blocks, parsed_ahead
 from sgdrun.data.rows import Array
 from sgdrun.data.source import Request
@@ -23,6 +24,7 @@ from sgdrun.text import counted
 
 SEPARATORS = "\t;|,"  # a tie goes to the first: decimal commas come with another separator
 SAMPLE_BYTES = 1 << 18
+PARSING_BYTES = 1 << 27  # what a block of short cells takes while it is parsed
 COMMON_MISSING = ["NA", "N/A", "n/a", "null", "NULL", "?"]
 PLAIN_NUMBER = re.compile(
     r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan", re.IGNORECASE
@@ -76,6 +78,8 @@ def _choose_separator(sample: bytes, request: Request) -> str:
     best = max(SEPARATORS, key=regularity)
     times = regularity(best)[0]
     best = best if times else UNIT
+    if not times and b'"' in sample and any(2 * len(_rows(sample, each)) < len(lines) for each in SEPARATORS):
+        return _choose_separator(sample.replace(b'"', b""), request)  # a stray quotation mark hides the rows
     if regularity(SPACES)[0] < max(1, times):
         return best
     share = share_of_values(best)
@@ -157,7 +161,8 @@ class _Reader:
     def _read(self, numeric: set[int]) -> tuple[Cells, set[int]]:
         cells = self.layout.cells(self.rows, self.sample.lines.tolist(), str(self.path), "line")
         irregular: set[int] = set()
-        blocks = parsed_ahead(lambda rows: self._parse(*rows[:2], numeric), self._accounted_rows(), in_hand=2)
+        in_hand = 2 if room.fits(PARSING_BYTES) else 1
+        blocks = parsed_ahead(lambda rows: self._parse(*rows[:2], numeric), self._accounted_rows(), in_hand)
         for (_, _, lines), parsed in blocks:
             columns = parsed.result()
             if len(columns[0]) != len(lines):

@@ -14,7 +14,7 @@ from sgdrun.data.tables import dates
 from sgdrun.data.tables.cells import MISSING, listed
 from sgdrun.data.tables.numbers import Numbers
 from sgdrun.data.tables.texts import category_key
-from sgdrun.errors import InputError
+from sgdrun.errors import InputError, quoted
 from sgdrun.text import counted
 
 FILLED = "filled {empty cells}"
@@ -56,8 +56,20 @@ class Encoder:
         self.categories = {
             n: _Categories(column) for n, column in enumerate(recipe.columns) if column.categories
         }
+        for name, column in zip(self.names, recipe.columns, strict=True):
+            if column.part == dates.TREND:
+                self._check_days(name, had_days=not 0 <= column.fill <= 1)
         sizes = np.array([column.size for column in recipe.columns])
         self.firsts = np.cumsum(sizes) - sizes  # each column's first feature
+
+    def _check_days(self, name: str, had_days: bool) -> None:
+        """A time of day by itself falls on day 0, which is far from the trend of any dates."""
+        has_later_days = any((piece > 2 * dates.DAY).any() for piece in self.times.require(name))
+        if name in self.times.clocks if had_days else has_later_days:
+            wanted = "dates" if had_days else "times of day without a date"
+            raise InputError(
+                f"{self.cells.place}, column {quoted(name)}: the training data has {wanted} there. Give the same."
+            )
 
     def encode(self, rows: Array, dtype: str, remarks: Counter[str]) -> Rows:
         width = self.recipe.width

@@ -11,7 +11,7 @@ from sgdrun.data.rows import Array, Rows
 from sgdrun.data.source import Request, Source
 from sgdrun.data.tables import texts
 from sgdrun.data.tables.cells import Cells, as_text
-from sgdrun.data.tables.dates import DAY, Dates
+from sgdrun.data.tables.dates import Dates
 from sgdrun.data.tables.encoding import Encoder
 from sgdrun.data.tables.features import Learner
 from sgdrun.data.tables.numbers import Numbers
@@ -114,7 +114,7 @@ class Table(Source):
             ):
                 seconds = room.joined(pieces)
                 known = room.selected(seconds == seconds, seconds)
-                if len(known) and np.ptp(known) > 0 and np.abs(known).max() > DAY:  # not only times of day
+                if len(known) and np.ptp(known) > 0 and name not in self.dates.clocks:
                     if not (known[1:] < known[:-1]).any():
                         return None
                     first = first or (name, seconds)
