@@ -1,7 +1,8 @@
+import compileall
 import os
 
 import pytest
-from helpers import write_idx_folder
+from helpers import ROOT, write_idx_folder
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -11,6 +12,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    compileall.compile_dir(ROOT / "sgdrun", quiet=2)  # else each command that a test starts may parse it anew
     os.environ["SGDRUN_CACHE_DIR"] = str(config.cache.mkdir("sgdrun"))
 
 

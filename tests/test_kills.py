@@ -100,9 +100,22 @@ def test_a_command_killed_twice_ends_as_if_it_never_was(number, pictures):
         assert Path(runs_dir, *table.parts[1:]).read_bytes() == table.read_bytes()
 
 
-@pytest.mark.parametrize(("number", "engine"), list(itertools.product(range(12), ["numpy", "compiled"])))
-def test_every_method_resumes_from_every_point(number, engine, pictures, monkeypatch):
-    settings = method(number) | {"data": "pictures", "engine": engine, "epochs": 3, "checkpoint_every": 23}
+CONVERGING = [
+    {"optimizer": "saga", "batch_size": 7, "gamma": 0.01, "algorithm": "minibatch"},
+    {"optimizer": "svrg", "batch_size": 7, "gamma": 0.01},
+    {"optimizer": "miso", "gamma": 0.1, "epochs": "auto", "tolerance": 1e-4, "checkpoint_every": 500},
+]
+RESUMED = [
+    *((method(number), "numpy") for number in range(12)),
+    *((method(number) | {"algorithm": 3, "batch_size": 7}, "compiled") for number in (3, 4, 8)),
+    *itertools.product(CONVERGING, ["numpy", "compiled"]),
+    ({"optimizer": "newton", "gamma": 1e-4, "l1": 1e-3, "epochs": "auto"}, "numpy"),
+]
+
+
+@pytest.mark.parametrize(("settings", "engine"), RESUMED)
+def test_every_method_resumes_from_every_point(settings, engine, pictures, monkeypatch):
+    settings = {"data": "pictures", "engine": engine, "epochs": 3, "checkpoint_every": 23} | settings
     sgdrun.train(runs_dir="whole", **settings)
     monkeypatch.setattr(execute, "SAVE_EVERY_SECONDS", 0)
     job, fractions = JobMaker()(build_config(from_keywords(settings))), []

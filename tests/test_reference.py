@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import os
 
 import numpy as np
 import pytest
@@ -8,18 +9,25 @@ from helpers import CONFIGS, ROOT
 import sgdrun
 from sgdrun.data.idx import MNIST_FOLDER
 
+WHOLE = bool(
+    os.environ.get("SGDRUN_TEST_WHOLE")
+)  # as in CI: all ten epochs on NumPy too, which takes a minute
+
 
 @pytest.mark.parametrize("number", [1, 2, 3, 4])
 @pytest.mark.parametrize(
     ("engine", "dtype"), [("compiled", "float64"), ("compiled", "float32"), ("numpy", "float64")]
 )
 def test_standard_runs_follow_the_reference_at_every_checkpoint(number, engine, dtype):
-    run = sgdrun.train(CONFIGS / f"alg{number}.yaml", engine=engine, dtype=dtype)
-    expected = np.genfromtxt(ROOT / f"tests/reference/alg{number}.csv", delimiter=",", names=True)
+    epochs = 10 if engine == "compiled" or WHOLE else 1
+    run = sgdrun.train(CONFIGS / f"alg{number}.yaml", engine=engine, dtype=dtype, epochs=epochs)
+    expected = np.genfromtxt(ROOT / f"tests/reference/alg{number}.csv", delimiter=",", names=True)[
+        : 10 * epochs + 1
+    ]
     errors, loss = (6e-7, 1e-9) if dtype == "float64" else (5e-4, 1e-5)
     for column, tolerance in zip(expected.dtype.names, (0, 0, errors, errors, loss), strict=True):
         np.testing.assert_allclose(run.curve[column], expected[column], rtol=0, atol=tolerance)
-    assert run.checkpoints.shape == (101, 10, 784)
+    assert run.checkpoints.shape == (10 * epochs + 1, 10, 784)
     assert (run.checkpoints[-1] == run.weights).all()
 
 
