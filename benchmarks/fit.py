@@ -27,7 +27,7 @@ from sgdrun.training.trainer import Trainer
 
 GOAL = 1e-6  # (f − f*)/f*
 LIBSVM = Path(os.environ.get("LIBSVM_DATA", "libsvm")).absolute()  # a folder with a9a and w8a
-GIVE_UP = 2  # a peer that has taken this many times the best peer's time is not followed further
+GIVE_UP = 1.2  # a peer that has taken this many times the best peer's time is not followed further
 
 
 def images(folder):
@@ -138,7 +138,7 @@ def peer_fit(name, X, y, gamma, l1, iterations):
 
 def fewest_iterations(fit, is_enough, limit):
     """(seconds, iterations), or None if it cannot do it within `limit` seconds."""
-    low, high = 0, 4
+    low, high = 0, 8
     while True:
         seconds, weights = timed(lambda high=high: fit(high))()
         if is_enough(weights):

@@ -10,7 +10,7 @@ import tempfile
 from extras import costs, fits
 from fit import fit
 from interfaces import interfaces
-from large import files, growth
+from large import files, growth, past_memory
 from matrix import matrix
 from standard import commands, methods, standard
 from studies import studies
@@ -20,7 +20,20 @@ from sgdrun.store.record import hardware
 
 SECTIONS = {
     section.__name__: section
-    for section in (standard, methods, costs, fit, commands, matrix, interfaces, fits, studies, files, growth)
+    for section in (
+        standard,
+        methods,
+        costs,
+        fit,
+        commands,
+        matrix,
+        interfaces,
+        fits,
+        studies,
+        files,
+        growth,
+        past_memory,
+    )
 }
 
 if __name__ == "__main__":

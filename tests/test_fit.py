@@ -140,7 +140,7 @@ def test_a_run_that_says_it_has_converged_has(seed, optimizer, bias, sparse_pena
     generator = np.random.RandomState(seed)
     X = generator.randn(20, 3) * generator.uniform(0.3, 2, 3) + generator.randn(3)
     y = X @ generator.randn(3) + generator.randn(20) + 3
-    gamma, l1 = 10 ** generator.uniform(-2, 0), 0.1 * sparse_penalty
+    gamma, l1 = 10 ** generator.uniform(-2, 0) * (not sparse_penalty or seed % 2), 0.1 * sparse_penalty
     best = linear_model.ElasticNet(
         (gamma + l1) / 2, l1_ratio=l1 / (gamma + l1), fit_intercept=bias, tol=1e-14
     )
@@ -167,6 +167,17 @@ def test_least_squares_is_exact_whatever_the_scales_and_the_correlation(seed, n,
     (found,) = fit(X, y, bias=True)
     exact = design @ np.linalg.lstsq(design, y, rcond=1e-12)[0]
     np.testing.assert_allclose(X @ found[:6] + found[6], exact, atol=1e-3 * y.std())
+
+
+@pytest.mark.parametrize("gamma", [0, 1e-5])
+def test_first_steps_on_a_sample_do_not_change_the_fit(gamma):
+    generator = np.random.RandomState(0)
+    X = np.column_stack([generator.randn(60_000, 3), np.arange(60_000) < 30])  # the sample may miss the last
+    y = 1 * (X @ [1, -2, 0, 1] + generator.logistic(size=60_000) > 1)
+    C = 1 / (60_000 * gamma) if gamma else np.inf
+    expected = linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    (found,) = fit(X, y, model="logistic", bias=True, gamma=gamma)
+    np.testing.assert_allclose(found, [*expected.coef_[0], *expected.intercept_], atol=1e-4)
 
 
 def test_nearly_separable_classes_on_a_huge_scale_and_features_too_large_to_square():

@@ -1,7 +1,7 @@
 """The objective's Hessian at one point: products with it, and solving with it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,13 +46,15 @@ class FeatureMatrix(NamedTuple):
         means = np.zeros(features)
         if bias and not objective.is_sparse:  # any values near the means will do
             first = objective.matrix(objective.slices[0])
-            means = first.mean(axis=0)
+            is_offset = np.abs(first.mean(axis=0)) > first.std(axis=0)
+            means = np.where(is_offset, first.mean(axis=0), 0)
+
+        def centre(X: Any) -> Any:
+            return X - means if means.any() else X
 
         def gram(block: Block) -> Array:
             roots = np.sqrt(block.weights * curvatures[block.rows, None])
-            rooted = block.X * roots if objective.is_sparse else block.X - means
-            if not objective.is_sparse:
-                rooted *= roots
+            rooted = centre(block.X) * roots
             total = np.empty((features + 1, features + 1))
             product = rooted.T @ rooted
             total[:-1, :-1] = product.toarray() if objective.is_sparse else product
@@ -62,7 +64,7 @@ class FeatureMatrix(NamedTuple):
 
         def gram_along(directions: Array) -> Array:
             def of_block(block: Block) -> Array:
-                scores = scores_of(block.X if objective.is_sparse else block.X - means, directions.T)
+                scores = scores_of(centre(block.X), directions.T)
                 return scores.T @ (scores * block.weights * curvatures[block.rows, None])
 
             return objective.sum(of_block) + objective.penalty.gradient(directions.T) @ directions

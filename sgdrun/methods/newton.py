@@ -7,7 +7,7 @@ import numpy as np
 
 from sgdrun.config import Config
 from sgdrun.data.room import allocate, spans
-from sgdrun.data.rows import Array
+from sgdrun.data.rows import Array, SparseRows, Split
 from sgdrun.methods.hessian import MATRIX_UP_TO, FeatureMatrix, Hessian, building_cost, product_cost
 from sgdrun.methods.optimizer import Evidence, Optimizer, Refusal, State, register
 from sgdrun.methods.problem import Problem
@@ -18,6 +18,8 @@ CHEAP = 2e7  # multiplications
 EXACT_FIT = 1e-12  # of the loss at the start: below it, f is too near 0 to measure f − f* against
 SETTLED = 1e-3  # f − f*, relative to f, at which a run that is known to have no minimum stops
 RUNAWAY_STEPS = 4
+SAMPLE_ROWS_EACH = 100  # parameter
+SAMPLE_STEPS = 6
 ROUNDS = 100  # of changes to the set of weights that are not 0
 
 
@@ -27,37 +29,12 @@ class Newton(Optimizer):
     converges = evidence_is_free = True
 
     def update(self, w: Array, state: State, step: Any) -> Array:
-        problem, objective = step.problem, step.objective
-        w = state.get("exact", w.astype(np.float64))
-        scores = allocate((len(problem.examples), len(w)), np.float64)
-        gradient = objective.gradient(w, scores)
-        value = objective.mean_loss(lambda rows: scores[rows]) + problem.penalty.value(w)
-        may_run_away = problem.loss.may_lack_minimum and problem.penalty.is_zero
-        if not state:
-            separated = may_run_away and problem.loss.classifies and _one_feature_separates(objective)
-            state.update(start=value, gap=value, products=0, runaway=0, separated=separated)
-        size = max(value, EXACT_FIT * state["start"])
-        goal = (problem.config.tolerance or 1e-15) * size
-
-        hessian = _hessian(problem, objective, scores, state)
-        precision = float(np.clip(np.sqrt(state["gap"] / (size or 1)), 1e-3, 0.1))
-        if problem.penalty.l1:
-            change, gain = _sparse_step(problem.penalty, hessian, w, gradient, precision)
+        if state:
+            _step(step.problem, step.objective, state)
         else:
-            change = hessian.solve(-gradient, precision)
-            gain = -float(np.vdot(gradient, change)) / 2
-        if (
-            problem.loss.couples_outputs
-        ):  # adding one number to all biases changes nothing: keep their sum at 0
-            change[:, problem.features :] -= change[:, problem.features :].mean(axis=0)
-        score_change = objective.scores(change)
-        length, value = _line_search(objective, w, change, scores, score_change, value, gain)
-
-        is_measured = hessian.solved and (hessian.is_exact or precision < 0.01 or gain == 0)
-        state.update(value=value, size=size, gap=abs(gain), measured=is_measured, products=hessian.products)
-        if may_run_away:
-            _watch_for_runaway(objective, scores, score_change, length, state, goal)
-        state["exact"] = w + length * change
+            _begin(step.problem, step.objective, w, state)
+            if not _step_from_sample(step.problem, step.objective, state):
+                _step(step.problem, step.objective, state)
         return state["exact"]
 
     def shrinking(self, problem: Problem) -> float:
@@ -86,6 +63,68 @@ class Newton(Optimizer):
         if problem.batch_size < len(problem.examples):
             return "batch_size", "optimizer 'newton' takes all rows in each step. Remove batch_size."
         return None
+
+
+def _may_run_away(problem: Problem) -> bool:
+    return problem.loss.may_lack_minimum and problem.penalty.is_zero
+
+
+def _begin(problem: Problem, objective: Objective, w: Array, state: State) -> None:
+    w = w.astype(np.float64)
+    value = objective.value(w)
+    separated = _may_run_away(problem) and problem.loss.classifies and _one_feature_separates(objective)
+    state.update(exact=w, start=value, value=value, size=value, gap=value, measured=False)
+    state.update(products=0, runaway=0, separated=separated)
+
+
+def _step_from_sample(problem: Problem, objective: Objective, state: State) -> bool:
+    """The first steps need no precision, so with many rows they are taken on a few. True if that helped."""
+    X, y, weights = problem.examples.X, problem.examples.y, problem.examples.weights
+    count = max(SAMPLE_ROWS_EACH * state["exact"].size, min(len(y) // 30, 100_000))
+    if problem.loss.is_quadratic or problem.penalty.l1 or len(y) < max(8 * count, 50_000):
+        return False
+    rows = np.sort(np.random.RandomState(0).randint(0, len(y), count))
+    some = Split(
+        X.take(rows) if isinstance(X, SparseRows) else X[rows],
+        y[rows],
+        None if weights is None else weights[rows],
+    )
+    sample, own = Problem(problem.config, some, problem.outputs), State()
+    on_sample = sample.objective(objective.threads)
+    _begin(sample, on_sample, state["exact"], own)
+    for _ in range(SAMPLE_STEPS):
+        if own["gap"] > 1e-3 * own["value"]:
+            _step(sample, on_sample, own)
+    value = objective.value(own["exact"])
+    if value < state["value"]:
+        state.update(exact=own["exact"], value=value, size=value)
+    return value < state["start"]
+
+
+def _step(problem: Problem, objective: Objective, state: State) -> None:
+    w, value = state["exact"], state["value"]
+    scores = allocate((len(problem.examples), len(w)), np.float64)
+    gradient = objective.gradient(w, scores)
+    size = max(value, EXACT_FIT * state["start"])
+    goal = (problem.config.tolerance or 1e-15) * size
+
+    hessian = _hessian(problem, objective, scores, state)
+    precision = float(np.clip(np.sqrt(state["gap"] / (size or 1)), 1e-3, 0.1))
+    if problem.penalty.l1:
+        change, gain = _sparse_step(problem.penalty, hessian, w, gradient, precision)
+    else:
+        change = hessian.solve(-gradient, precision)
+        gain = -float(np.vdot(gradient, change)) / 2
+    if problem.loss.couples_outputs:  # adding one number to all biases changes nothing: keep their sum at 0
+        change[:, problem.features :] -= change[:, problem.features :].mean(axis=0)
+    score_change = objective.scores(change)
+    length, value = _line_search(objective, w, change, scores, score_change, value, gain)
+
+    is_measured = hessian.solved and (hessian.is_exact or precision < 0.01 or gain == 0)
+    state.update(exact=w + length * change, value=value, size=size, gap=abs(gain))
+    state.update(measured=is_measured, products=hessian.products)
+    if _may_run_away(problem):
+        _watch_for_runaway(objective, scores, score_change, length, state, goal)
 
 
 def _hessian(problem: Problem, objective: Objective, scores: Array, state: State) -> Hessian:

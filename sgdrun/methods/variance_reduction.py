@@ -20,6 +20,15 @@ from sgdrun.objectives.objective import Block
 FLOAT32_TOLERANCE = 1e-4
 
 
+def _mean_conjugate(problem: Problem, residuals: Array, factor: float) -> float:
+    def total(block: Block) -> float:
+        weights = len(problem.examples) * np.asarray(block.weights)
+        own = residuals[block.rows] * (factor / np.where(weights > 0, weights, 1))
+        return float((block.weights * problem.loss.conjugate(own, block.y)).sum())
+
+    return float(problem.objective().sum(total, with_features=False))
+
+
 class StoredResiduals(Optimizer):
     """The state holds `residuals` (examples, outputs), each times its example's weight."""
 
@@ -54,15 +63,9 @@ class StoredResiduals(Optimizer):
         return None
 
     def evidence(self, problem: Problem, w: Array, state: State, value: Callable[[], float]) -> Evidence:
-        n, mean = len(problem.examples), self.mean_gradient(problem, w, state)
+        mean = self.mean_gradient(problem, w, state)
         feasible, of_penalty = problem.penalty.dual(mean)
-
-        def conjugates(block: Block) -> float:
-            weights = n * np.asarray(block.weights)
-            residuals = state["residuals"][block.rows] * (feasible / np.where(weights > 0, weights, 1))
-            return float((block.weights * problem.loss.conjugate(residuals, block.y)).sum())
-
-        dual = -problem.objective().sum(conjugates, with_features=False) - of_penalty
+        dual = -_mean_conjugate(problem, state["residuals"], feasible) - of_penalty
         if problem.config.bias:
             # The dual asks for residuals that add up to 0. Allow for how far their sum could still move the bias.
             bias, excess = self.point(problem, w, state)[:, -1], feasible * mean[:, -1]
@@ -163,7 +166,9 @@ class Miso(StoredResiduals):
 
     def begin_epoch(self, problem: Problem, w: Array, state: State) -> Array:
         if "centre" not in state:
-            state.update(strength=self.strength(problem), centre=w.copy(), previous=w.copy(), streak=0)
+            state.update(
+                strength=self.strength(problem), centre=w.copy(), previous=w.copy(), streak=0, epoch=1
+            )
             state["bias_boost"] = self._bias_boost(problem)
             return self._pull(problem, state, w)
         model = self.point(problem, w, state)
@@ -174,7 +179,7 @@ class Miso(StoredResiduals):
         momentum = min((1 - root) / (1 + root), state["streak"] / (state["streak"] + 2))
         centre = model + momentum * move
         w = w + self._pull(problem, state, centre - state["centre"])
-        state.update(centre=centre, previous=model.copy())
+        state.update(centre=centre, previous=model.copy(), epoch=state["epoch"] + 1)
         return w
 
     def update(self, w: Array, state: State, step: Any) -> Array:
@@ -200,6 +205,21 @@ class Miso(StoredResiduals):
         mean = state["strength"] * (self._pull(problem, state, state["centre"]) - w)
         mean[:, problem.features :] /= state["bias_boost"]
         return mean
+
+    def evidence(self, problem: Problem, w: Array, state: State, value: Callable[[], float]) -> Evidence:
+        """With l1 alone, the duality gap falls only like the root of f − f*. So once its square is small, allow
+        instead for what the dual's violation could still gain: over as many epochs again, at the present speed.
+        """
+        proved = super().evidence(problem, w, state, value)
+        if problem.penalty.gamma or not proved.value > proved.gap:
+            return proved
+        model = self.point(problem, w, state)
+        violation = problem.penalty.shortest_subgradient(model, self.mean_gradient(problem, w, state))
+        reach = state["epoch"] * np.linalg.norm(model - state["previous"])
+        dual = np.vdot(violation, model) - _mean_conjugate(problem, state["residuals"], 1)
+        estimate = abs(proved.value - float(dual)) + float(np.linalg.norm(violation) * reach)
+        gap = max(estimate, proved.gap**2 / proved.value)
+        return proved if proved.gap <= gap else Evidence(proved.value, gap, "the estimated duality gap")
 
     def refusal(self, problem: Problem) -> Refusal | None:
         if problem.batch_size > 1:

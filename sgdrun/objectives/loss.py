@@ -70,7 +70,7 @@ class Loss:
         if not self.classifies:
             return y
         positive = np.arange(z.shape[-1]) if z.shape[-1] > 1 else 1
-        return np.where(y == positive, 1, -1).astype(z.dtype)
+        return 2 * (y == positive).astype(z.dtype) - 1
 
     def value(self, z: Array, y: Array) -> Array:
         return self.formula(z, self.targets(z, y)).sum(axis=-1, keepdims=True)

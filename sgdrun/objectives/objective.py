@@ -109,6 +109,15 @@ class Objective:
 
         return float(self.sum(total, with_features=False))
 
+    def value(self, parameters: Array) -> float:
+        is_zero = not parameters.any()  # then the features need not be read
+
+        def total(block: Block) -> float:
+            z = np.zeros((len(block.y), len(parameters))) if is_zero else scores_of(block.X, parameters)
+            return float((block.weights * self.loss.value(z, block.y)).sum())
+
+        return float(self.sum(total, with_features=not is_zero)) + self.penalty.value(parameters)
+
     def scores(self, parameters: Array) -> Array:
         scores = allocate((len(self.examples), len(parameters)), np.float64)
 

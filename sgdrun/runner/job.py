@@ -75,7 +75,9 @@ class JobMaker:
         settings = {key: value for key, value in config.settings().items() if key not in NOT_IN_ID}
         own = own_functions(config)
         identities, reusable = tuple(map(identity, own)), all(map(plugin_of, own))
-        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, identities)
+        reading = dataset.description.recipe.reading  # it decides how `predict` takes new input
+        spelling = reading and (reading.decimal == "comma", reading.date_orders, reading.labels)
+        id = digest(source_digest(*NUMERICAL_CODE), dataset.fingerprint, settings, identities, spelling)
         keep = self.keep_checkpoints
         if keep is None:
             keep = checkpoint_bytes(problem) < KEEP_CHECKPOINTS_BELOW_BYTES

@@ -45,9 +45,10 @@ def dataset_of(run: Run, arrays: Arrays | None = None) -> Dataset:
             f"{run.dir}: its data came from Python, and is not stored. Use the result that sgdrun.train returns."
         )
     complaint = None
+    as_then = run.recipe if run.record.format == 1 else None  # its columns were read by other rules
     for config in _configs_to_try(run):
         try:
-            dataset = load_dataset(config, arrays, run.loss.task if config.model else None)
+            dataset = load_dataset(config, arrays, run.loss.task if config.model else None, as_then)
         except InputError as error:
             complaint = complaint or f"{run.dir}: its data cannot be read as it was. {error}"
             continue
