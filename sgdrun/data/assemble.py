@@ -1,7 +1,9 @@
 """Rows from blocks of features, in the layout that `as_rows` would give to all of them at once."""
 
 import functools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -19,6 +21,7 @@ from sgdrun.data.rows import (
     value_count,
 )
 from sgdrun.progress import Show, progress_bar
+from sgdrun.threads import helper_threads
 
 BLOCK_VALUES = 1 << 20
 LONG_ABOVE = 50_000_000  # bytes to read, or values to write
@@ -74,11 +77,23 @@ def _shown(blocks: Iterable[Array], count: int, width: int) -> Iterator[Array]:
 
 
 def _stacked(blocks: Iterable[Array], count: int, width: int, dtype: str) -> Array:
-    dense, done = allocate((count, width), dtype), 0
-    for block in blocks:
+    """Another thread copies each block, and so waits for the fresh memory, while the next is made."""
+    dense, done, copying = allocate((count, width), dtype), 0, deque[Future[None]]()
+
+    def copy(block: Array, start: int) -> None:
         with np.errstate(over="ignore"):
-            dense[done : done + len(block)] = block
+            dense[start : start + len(block)] = block
+
+    for block in blocks:
+        if done:
+            copying.append(helper_threads().submit(copy, block, done))
+        else:  # a small table needs no thread
+            copy(block, done)
         done += len(block)
+        if len(copying) > 2:
+            copying.popleft().result()
+    for future in copying:
+        future.result()
     return dense
 
 

@@ -4,6 +4,7 @@ import io
 import math
 import os
 import re
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,12 +17,14 @@ from sgdrun.data.assemble import bar_if_long
 from sgdrun.data.dataset import Dataset, Description, arrays_of
 from sgdrun.data.rows import LINE_BYTES, Array, SparseRows, Split
 from sgdrun.files import cache_folder, digest, replacing
+from sgdrun.progress import Show
 
 MAX_BYTES = 10 << 30
 SIGNATURE = b"sgdrun prepared data "
 ENTRY_NAME = re.compile(r"[0-9a-f]{32}")
 DRAFT_NAME = re.compile(r"\.[0-9a-f]{32}\.tmp")
 WRITTEN_AT_ONCE = 1 << 26
+IN_BACKGROUND_ABOVE = 100_000_000  # bytes
 ABANDONED_AFTER_SECONDS = 3600
 
 
@@ -79,33 +82,43 @@ def fetch(key: str) -> Dataset | None:
     return None
 
 
-def _write_arrays(file: io.BufferedWriter, arrays: list[Array]) -> None:
-    with bar_if_long("Storing", sum(array.nbytes for array in arrays)) as show:
-        for array in map(np.ascontiguousarray, arrays):
-            file.write(bytes(-file.tell() % LINE_BYTES))  # NumPy's own header keeps to that
-            np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
-            content = array.reshape(-1).view(np.uint8)
-            for span in room.spans(len(content), WRITTEN_AT_ONCE):
-                file.write(content[span].data)
-                show(0, file.tell())
+def _write_arrays(file: io.BufferedWriter, arrays: list[Array], show: Show) -> None:
+    for array in map(np.ascontiguousarray, arrays):
+        file.write(bytes(-file.tell() % LINE_BYTES))  # NumPy's own header keeps to that
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        content = array.reshape(-1).view(np.uint8)
+        for span in room.spans(len(content), WRITTEN_AT_ONCE):
+            file.write(content[span].data)
+            show(0, file.tell())
 
 
 def keep(key: str, dataset: Dataset) -> Dataset:
     """Store an entry if the disk allows; the run does not depend on it. Return the dataset to go on with."""
     path = cache_folder("data") / key
+    arrays = [array for split in dataset.splits.values() for array in arrays_of(split)]
+    size = sum(array.nbytes for array in arrays)
+    if not room.fits(size):  # mapping the entry frees the scratch space, and other processes can share it
+        with bar_if_long("Storing", size) as show:
+            is_stored = _store(path, dataset, arrays, show)
+        return Dataset(_read(path)[1], dataset.description, dataset.fingerprint) if is_stored else dataset
+    if size > IN_BACKGROUND_ABOVE:  # training goes on meanwhile, and the process waits for it at its end
+        threading.Thread(target=_store, args=(path, dataset, arrays), name="sgdrun-cache").start()
+    else:
+        _store(path, dataset, arrays)
+    return dataset
+
+
+def _store(path: Path, dataset: Dataset, arrays: list[Array], show: Show = lambda piece, done: None) -> bool:
     header = _Header(dataset.description, {name: len(arrays_of(s)) for name, s in dataset.splits.items()})
     with suppress(OSError):
         with replacing(path) as draft:
             draft.touch(0o600)
             with draft.open("wb") as file:
-                file.write(_seal(key, dataset) + msgspec.json.encode(header) + b"\n")
-                _write_arrays(
-                    file, [array for split in dataset.splits.values() for array in arrays_of(split)]
-                )
+                file.write(_seal(path.name, dataset) + msgspec.json.encode(header) + b"\n")
+                _write_arrays(file, arrays, show)
         _evict(path.parent)
-        if not room.fits(path.stat().st_size):  # frees the scratch space, and other processes can share it
-            return Dataset(_read(path)[1], dataset.description, dataset.fingerprint)
-    return dataset
+        return True
+    return False
 
 
 def _written_here(folder: Path, name: re.Pattern[str]) -> list[Path]:

@@ -8,7 +8,8 @@ from sgdrun.methods.optimizer import State
 from sgdrun.methods.samplers import Order
 
 # For a stack of parameters, a function from a range of rows to (2, checkpoints): the sums of errors and losses.
-Scorer = Callable[[Array], Callable[[range], Array]]
+# In the dict, the scorers of all splits may share their copies of the stack.
+Scorer = Callable[[Array, dict[int, Array]], Callable[[range], Array]]
 
 
 class Engine(Protocol):

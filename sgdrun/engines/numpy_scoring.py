@@ -30,7 +30,7 @@ def numpy_scorer(problem: Problem, split: Split, factors: Array | None, stack_si
                 losses = losses * factors[rows.start : rows.stop, None, None]
             return np.array([each.sum(axis=(0, 2), dtype=np.float64) for each in (loss.error(z, y), losses)])
 
-    def for_stack(stack: Array) -> Callable[[range], Array]:
+    def for_stack(stack: Array, layouts: dict[int, Array]) -> Callable[[range], Array]:
         weights, bias = weights_and_bias(stack.swapaxes(0, 1), problem.features)
         return functools.partial(totals, np.asfortranarray(weights.reshape(-1, problem.features)), bias)
 

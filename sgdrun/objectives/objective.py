@@ -19,9 +19,8 @@ PARTS = 4  # that threads share. Fixed, since it decides the order of the sums
 def scores_of(X: Any, parameters: Array) -> Array:
     """Parameters are (outputs, features), with the bias as one more column if there is one."""
     features = X.shape[1]
-    if parameters.shape[1] == features:
-        return X @ parameters.T
-    return X @ parameters[:, :features].T + parameters[:, features]
+    scores = (parameters[:, :features] @ X.T).T  # with the examples innermost, sums over the outputs are fast
+    return scores if parameters.shape[1] == features else scores + parameters[:, features]
 
 
 def sum_of_gradients(X: Any, residuals: Array, bias: bool) -> Array:

@@ -68,7 +68,8 @@ class Evaluator:
 
     def assess(self, stack: Array) -> list[Measures]:
         """Of up to `stack_size` sets of parameters."""
-        means = functools.cache(lambda split: self._means(split, stack))
+        layouts: dict[int, Array] = {}
+        means = functools.cache(lambda split: self._means(split, stack, layouts))
         checkpoints = [
             _Checkpoint(self, parameters, number, means) for number, parameters in enumerate(stack)
         ]
@@ -77,7 +78,7 @@ class Evaluator:
 
     def objective_value(self, parameters: Array) -> float:
         with np.errstate(all="ignore"), serial_blas:
-            return float(self._means("train", parameters[None])[1, 0]) + self.problem.penalty.value(
+            return float(self._means("train", parameters[None], {})[1, 0]) + self.problem.penalty.value(
                 parameters
             )
 
@@ -90,13 +91,13 @@ class Evaluator:
         assert self.find_minimiser
         return self.find_minimiser(self.problem, self.threads)
 
-    def _means(self, name: str, stack: Array) -> Array:
+    def _means(self, name: str, stack: Array, layouts: dict[int, Array]) -> Array:
         """(2, checkpoints): errors and losses."""
         split = self.splits[name]
         per_row = (value_count(split.X) / len(split) + 50) * self.problem.outputs * max(self.stack_size, 4)
         size = max(64, int(PIECE_PRODUCTS / per_row))
         pieces = [range(start, min(start + size, len(split))) for start in range(0, len(split), size)]
-        sums = np.sum(map_in_order(self.scorers[name](stack), pieces, self.threads), axis=0)
+        sums = np.sum(map_in_order(self.scorers[name](stack, layouts), pieces, self.threads), axis=0)
         return sums[:, : len(stack)] / len(split)
 
 

@@ -29,6 +29,7 @@ from sgdrun.methods.variance_reduction import Miso, Saga
 
 BLOCK_BYTES = 200_000  # of examples: what stays in the second-level cache between the two products
 SHARE_ABOVE = 40_000  # register operations in a batch: some tens of microseconds
+EXAMPLE_OVERHEAD = 70  # the same, for fetching an example and finding its residual
 PAIRED_BELOW = 0.2  # touches of each weight in a batch: two lazy arrays then beat visiting every weight
 NO_SIGNALS = np.zeros(0, np.int64)
 
@@ -235,7 +236,8 @@ def _loop_for_rule(problem: Problem, rule: StepRule, threads: int) -> CompiledEn
     values, averages = problem.batch_size * problem.values_per_example, problem.config.iterate == "average"
     touches = values / problem.features
     registers = max(problem.outputs, 3) / plan.lanes if plan.layout == "long" else plan.width / plan.lanes
-    halves = 2 if touches >= 100 and values * registers + 10 * problem.batch_size >= SHARE_ABOVE else 1
+    work = values * registers + EXAMPLE_OVERHEAD * problem.batch_size
+    halves = 2 if touches >= 50 and work * min(1, touches / 100) >= SHARE_ABOVE else 1
     if rule.is_linear and halves == 1 and not problem.penalty.l1:
         has_memory = bool(rule.defaults)
         if not has_memory and touches <= (1 if averages else 100):

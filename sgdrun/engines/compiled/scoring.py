@@ -54,13 +54,18 @@ def compiled_scorer(problem: Problem, split: Split, factors: Array | None, stack
     kernel = Kernel("score.build_score", (plan, form), fixed, (visits.starts, 0, 0, none, none, np.zeros(0)))
     find_bounds = _part_bounds(split.X, plan, visits)
 
-    def for_stack(stack: Array) -> Callable[[range], Array]:
+    def lay_out(stack: Array) -> Array:
         flat = aligned_zeros((problem.features + 1) * plan.width, dtype)  # the bias is the last row
         used = flat.reshape(-1, plan.width)[:, : scored * stack_size]
         grid = used.reshape(-1, scored, stack_size, copy=False)[..., : len(stack)]
         stack = stack[:, 1:] - stack[:, :1] if loss.couples_outputs else stack
-        bounds = find_bounds()
         grid[:-1], grid[-1] = (part.T for part in weights_and_bias(stack, problem.features))
+        return flat
+
+    def for_stack(stack: Array, layouts: dict[int, Array]) -> Callable[[range], Array]:
+        if plan.width not in layouts:
+            layouts[plan.width] = lay_out(stack)
+        flat, bounds = layouts[plan.width], find_bounds()
 
         def totals(rows: range) -> Array:
             sums, sheet = np.zeros(2 * stack_size), aligned_zeros(BLOCK * plan.width, dtype)
