@@ -25,7 +25,8 @@ def scores_of(X: Any, parameters: Array) -> Array:
 
 def sum_of_gradients(X: Any, residuals: Array, bias: bool) -> Array:
     """Σ residualᵢ·xᵢᵀ, shaped like the parameters."""
-    by_weights = residuals.T @ X
+    is_one_dense_row = X.shape[0] == 1 and isinstance(X, np.ndarray)  # for which `@` would not use BLAS
+    by_weights = np.dot(residuals.T, X) if is_one_dense_row else residuals.T @ X
     return np.concatenate([by_weights, residuals.sum(axis=0)[:, None]], axis=1) if bias else by_weights
 
 
