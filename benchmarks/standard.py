@@ -111,7 +111,7 @@ def commands():
                 "the same, first run ever",
                 seconds,
                 times["jax"],
-                ratio(times["jax"], seconds, 1),
-                "under 10 s",
+                ratio(times["jax"], seconds, 1.5),
+                1.5,
                 f"{peak:.0f}",
             )

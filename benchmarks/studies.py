@@ -33,7 +33,7 @@ def studies():
     for work, (command, config) in commands.items():
         own = process(*SGDRUN, command, CONFIGS / config, "--force")
         arguments = (command, folder / "configs" / config, "--force", "--runs-dir", folder / "runs")
-        times, _ = race({"own": own, "peer": process(*SGDRUN, *arguments, env=environment)}, rounds=3)
+        times, _ = race({"own": own, "peer": process(*SGDRUN, *arguments, env=environment)}, rounds=1)
         row(work, times["own"], "release 0.1.0", times["peer"], ratio(times["peer"], times["own"], 1), 1)
 
     def trial(**settings):

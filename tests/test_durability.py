@@ -55,7 +55,7 @@ def test_training_needs_no_writable_home_or_installation(pictures):
     environment = copy_of_the_package() | homeless | {"PYTHONDONTWRITEBYTECODE": "1"}
     installed = set(Path("release").rglob("*"))
     is_the_copy = "import sgdrun; assert 'release' in sgdrun.__file__"
-    done = cli("train", pictures, "epochs=1", "engine=compiled", env=environment, prelude=is_the_copy)
+    done = cli("train", pictures, "algorithm=4", "engine=compiled", env=environment, prelude=is_the_copy)
     assert "Compiling" in done.stderr
     assert set(Path("release").rglob("*")) == installed
 

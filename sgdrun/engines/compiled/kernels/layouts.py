@@ -10,6 +10,9 @@ Z and R are `sheet`, with a row of `width` numbers for each of these examples.
 | long   | dense    | outputs × features | features              | examples            |
 
 A tile that reaches past the last example repeats that one. In R, such rows must be 0.
+
+The sparse products load, multiply and store one register for each non-zero, and that is their limit. On MNIST,
+adjacent pixels in one register, dense bytes, other packings of an item and prefetching further ahead are no faster.
 """
 
 from typing import Any, NamedTuple

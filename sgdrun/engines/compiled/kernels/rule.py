@@ -1,7 +1,7 @@
 """Any step rule: the batch's gradient is summed in an array of its own, and then the rule visits every weight.
 
 A batch that is much work comes in two halves, each with a gradient of its own, so that two threads can take
-one each. They then share the rule's work too.
+one each. They then share the rule's work too. On a small batch, their meetings cost what the second thread gains.
 
 `table` has a row for each update: the factor on its gradient, its threshold, and the rule's numbers.
 """
