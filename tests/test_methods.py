@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import make_problem
+from helpers import as_sparse, make_problem
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Lasso
@@ -69,6 +69,14 @@ def test_thresholding_reaches_the_lasso_with_exact_zeros(optimizer):
     (found,) = Trainer(make_problem(X, 1.0 * Y, **config)).fit()
     np.testing.assert_allclose(found, [*expected.coef_, expected.intercept_], atol=1e-8)
     assert (found[:4] == 0).tolist() == (expected.coef_ == 0).tolist() != [False] * 4
+
+
+@pytest.mark.parametrize("algorithm", [3, 4])
+def test_sparse_rows_too_large_to_copy_train_alike(algorithm, monkeypatch):
+    problem = make_problem(as_sparse(X * (X > 0)), 1.0 * Y, alpha=0.1, B=5, algorithm=algorithm)
+    expected = Trainer(problem).fit()
+    monkeypatch.setattr("sgdrun.engines.numpy.fits", lambda size: False)
+    np.testing.assert_allclose(Trainer(problem).fit(), expected, atol=1e-14)
 
 
 def test_whole_weights_count_like_repeated_rows():

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import invoke, invoke_json
-from helpers import write
+from helpers import ROOT, write
 
 import sgdrun
 from sgdrun.config import build_config, from_keywords
@@ -154,3 +154,24 @@ def test_a_repeat_keeps_the_names_the_checkpoints_and_the_permissions():
         run = sgdrun.load_run(name).verify()
         assert len(run.checkpoints) == len(run.curve["epoch"])
     assert model.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_project_with_runs_of_both_formats_works_whole():
+    """The first release read the dates as categories and kept the id, which that run still needs."""
+    shutil.copytree(ROOT / "tests/stored_project", "handed_on")
+    os.chdir("handed_on")
+    runs = [sgdrun.load_run(name) for name in ("days", "fit")]
+    assert [run.record.format for run in runs] == [1, 2]
+    assert runs[0].optimum().loss == pytest.approx(0, abs=1e-20)
+    assert runs[1].optimum().loss == pytest.approx(runs[1].train_loss)
+    assert [len(run.predict("days.csv")) for run in runs] == [12, 12]
+
+
+def test_the_same_examples_with_another_decimal_mark_predict_by_their_own_mark():
+    rows = "x;y\n" + "".join(f"{i}.5;{i}.5\n" for i in range(10))
+    point, comma = (
+        sgdrun.train(data=write(name, text), target="y")
+        for name, text in (("point.csv", rows), ("comma.csv", rows.replace(".", ",")))
+    )
+    new = write("new.csv", "x\n2.000\n")
+    assert [*point.predict(new), *comma.predict(new)] == pytest.approx([2, 2000])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sgdrun.data.rows import Array, as_matrix
+from sgdrun.data.room import fits
+from sgdrun.data.rows import Array, SparseRows, as_matrix, value_count
 from sgdrun.engines.states import packed, unpacked
 from sgdrun.methods.optimizer import State
 from sgdrun.methods.optimizers import optimizer_of
@@ -130,9 +131,11 @@ class Step:
     def _columns(self) -> tuple[Any, Array, Array | None]:
         examples, weights = self.problem.examples, self.problem.weights
         weights = None if weights is None else weights[:, None].astype(self.problem.config.dtype)
-        return as_matrix(examples.X), examples.y, weights
+        is_too_large = not fits(12 * value_count(examples.X))  # to copy: each batch is then converted
+        return examples.X if is_too_large else as_matrix(examples.X), examples.y, weights
 
     def _examples(self, rows: Order) -> tuple[Any, Array, Array | None]:
         X, y, weights = self._columns
         at = slice(rows.start, rows.stop) if isinstance(rows, range) else rows  # a slice copies nothing
-        return X[at], y[at], None if weights is None else weights[at]
+        batch = as_matrix(X.take(np.asarray(rows))) if isinstance(X, SparseRows) else X[at]
+        return batch, y[at], None if weights is None else weights[at]
