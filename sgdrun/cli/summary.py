@@ -105,7 +105,10 @@ def _results(run: Run, rule: TrivialRule | None) -> Iterator[Line]:
         if (value := run.result(metric.name)) is not None:
             text = f"{metric.title} {metric_text(value, metric.is_share(run.classifies))}"
             (errors if metric.is_error else others).append(text)
-    yield "result", ", ".join(errors) + ("" if run.classifies else " (mean squared)")
+    kinds = [] if run.classifies else ["mean squared"]
+    if run.config.get("weight") or run.config.get("class_weight"):
+        kinds.insert(0, "weighted")
+    yield "result", ", ".join(errors) + (f" ({' '.join(kinds)})" if kinds else "")
     if rule and quality.beats(run, rule):  # otherwise a warning gives it
         yield "", f"it beats {quality.rule_text(run, rule)}"
     if not run.classifies:
@@ -140,8 +143,6 @@ def _warnings(run: Run, rule: TrivialRule | None) -> Iterator[Line]:
     elif not run.record.convergence and (fall := run.recent_fall()) > STILL_FALLING:
         falling = f"the loss is still falling (by {min(fall, 0.99):.0%} over the last fifth)"
         yield "advice", f"{falling}: try epochs={5 * config['epochs']}"
-    elif is_weak and (config.get("weight") or config.get("class_weight")):
-        yield "advice", "training followed the weights, but errors count all rows alike"
     elif is_weak and run.classifies and rule and rule.errors["train"] < 0.25:
         yield (
             "advice",

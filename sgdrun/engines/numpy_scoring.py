@@ -13,7 +13,7 @@ from sgdrun.objectives.objective import rows_between
 
 
 def numpy_scorer(problem: Problem, split: Split, factors: Array | None, stack_size: int) -> Scorer:
-    """`factors` multiply the examples' losses."""
+    """`factors` multiply the examples' errors and losses. A class that training never saw has no loss."""
     loss = problem.loss
     is_small = fits(int(8 * len(split) * min(problem.features, 10 * problem.values_per_example)))
     block = functools.lru_cache(None if is_small else 0)(
@@ -25,10 +25,13 @@ def numpy_scorer(problem: Problem, split: Split, factors: Array | None, stack_si
         with np.errstate(all="ignore"):
             scores = (weights @ block(rows).T).reshape(*bias.shape, -1) + bias[..., None]
             z = scores.T  # (rows, checkpoints, outputs), with the long axis innermost in memory
-            losses = loss.value(z, y)
+            errors, losses = loss.error(z, y), loss.value(z, y)
+            if loss.classifies and y.min() < 0:
+                losses = np.where(y < 0, 0, losses)
             if factors is not None:
-                losses = losses * factors[rows.start : rows.stop, None, None]
-            return np.array([each.sum(axis=(0, 2), dtype=np.float64) for each in (loss.error(z, y), losses)])
+                some = factors[rows.start : rows.stop, None, None]
+                errors, losses = errors * some, losses * some
+            return np.array([each.sum(axis=(0, 2), dtype=np.float64) for each in (errors, losses)])
 
     def for_stack(stack: Array, layouts: dict[int, Array]) -> Callable[[range], Array]:
         weights, bias = weights_and_bias(stack.swapaxes(0, 1), problem.features)

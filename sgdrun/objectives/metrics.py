@@ -14,7 +14,8 @@ class Checkpoint(Protocol):
     @property
     def parameters(self) -> Array: ...
 
-    def error(self, split: str) -> float: ...
+    def error(self, split: str) -> float:
+        """The weighted mean."""
 
     def loss(self, split: str) -> float:
         """The weighted mean, without the penalty."""

@@ -34,12 +34,15 @@ def stack_size_for(problem: Problem, checkpoints: int) -> int:
     return size
 
 
-def _loss_factors(problem: Problem, split: Split) -> Array | None:
-    """With a mean of 1. A class that training never saw has no loss, so its rows are left out."""
-    factors = split.weights
-    if problem.loss.classifies and split.y.min() < 0:
-        factors = (split.y >= 0) * (1.0 if factors is None else factors)
-    return None if factors is None else factors / (factors.mean() or 1)
+def _factors(split: Split) -> Array | None:
+    return None if split.weights is None else split.weights / (split.weights.mean() or 1)
+
+
+def _share_with_loss(problem: Problem, split: Split) -> float:
+    """A class that training never saw has no loss, so its rows are left out of the mean."""
+    if not problem.loss.classifies or split.y.min() >= 0:
+        return 1.0
+    return float(np.average(split.y >= 0, weights=split.weights)) or 1.0
 
 
 class Evaluator:
@@ -62,7 +65,11 @@ class Evaluator:
         if problem.config.engine == "compiled":
             from sgdrun.engines.compiled.scoring import compiled_scorer as make_scorer
         self.scorers = {
-            name: make_scorer(problem, split, _loss_factors(problem, split), self.stack_size)
+            name: make_scorer(problem, split, _factors(split), self.stack_size)
+            for name, split in splits.items()
+        }
+        self.divisors = {
+            name: len(split) * np.array([[1.0], [_share_with_loss(problem, split)]])
             for name, split in splits.items()
         }
 
@@ -98,7 +105,7 @@ class Evaluator:
         size = max(64, int(PIECE_PRODUCTS / per_row))
         pieces = [range(start, min(start + size, len(split))) for start in range(0, len(split), size)]
         sums = np.sum(map_in_order(self.scorers[name](stack, layouts), pieces, self.threads), axis=0)
-        return sums[:, : len(stack)] / len(split)
+        return sums[:, : len(stack)] / self.divisors[name]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def _part_bounds(X: Rows, plan: Plan, visits: Visits) -> Callable[[], Array]:
 
 
 def compiled_scorer(problem: Problem, split: Split, factors: Array | None, stack_size: int) -> Scorer:
-    """`factors` multiply the examples' losses."""
+    """`factors` multiply the examples' errors and losses."""
     loss = problem.loss
     scored = problem.outputs - loss.couples_outputs  # softmax depends only on the differences between scores
     plan, dtype = plan_along_outputs(split, scored * stack_size, TOGETHER), split.X.dtype

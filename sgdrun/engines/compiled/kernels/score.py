@@ -55,6 +55,7 @@ def build_measures(form: Measures) -> Callable[..., Any]:
 def build_score(plan: Plan, form: Measures) -> Callable[..., None]:
     layout, lanes, rows, columns, width = plan
     find_scores, measure, stack_size = LAYOUTS[layout][0], build_measures(form), form.stack_size
+    classifies = form.classifies
 
     def score(
         examples: Examples,
@@ -84,8 +85,10 @@ def build_score(plan: Plan, form: Measures) -> Callable[..., None]:
             for position in range(first, last):
                 at, y = (position - first) * width, visits.targets[position]
                 error, loss = measure(sheet, at, examples.outputs, y, numbers, zero)
-                errors += error
-                losses += visits.weights[position] * loss if len(visits.weights) else loss
+                weight = zero + visits.weights[position] if len(visits.weights) else zero + 1
+                errors += weight * error
+                if y >= 0 or not classifies:  # a class that training never saw has no loss
+                    losses += weight * loss
             store(sheet, 0, errors)
             store(sheet, stack_size, losses)
             for k in range(2 * stack_size):
