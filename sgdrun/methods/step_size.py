@@ -17,6 +17,7 @@ from sgdrun.threads import serial_blas
 
 SAMPLE_ROWS = 1000
 POWER_STEPS = 8
+JOURNEYS = 20  # how often a run should be able to cover the way to a typical target
 FORGETTING = 0.3  # alpha·gamma, summed over an epoch
 
 
@@ -110,8 +111,24 @@ def _sorted_order_alpha(problem: Problem, shape: Shape) -> float:
     return 0.25 * problem.batch_size / (shape.curvature * shape.eigenvalue * drift)
 
 
+def _for_capped_slopes(problem: Problem, shape: Shape, alpha: float) -> float:
+    """Huber's slope is at most delta, so steps that suit its curved part may never reach far targets."""
+    if not (delta := problem.config.delta):
+        return alpha
+    y = problem.examples.y
+    distance = float(np.median(np.abs(y[:: 1 + len(y) // SAMPLE_ROWS])))
+    pace = delta * shape.trace / (problem.features + 1)  # of the scores, in an update with alpha 1
+    arriving = JOURNEYS * distance / (pace * max(1, problem.total_updates))
+    return max(alpha, min(arriving, alpha * distance / delta))
+
+
 def for_plain_steps(problem: Problem) -> float:
-    shape, sampler = _shape(problem), SAMPLERS[problem.config.algorithm]
+    shape = _shape(problem)
+    return _for_capped_slopes(problem, shape, _least_bound(problem, shape))
+
+
+def _least_bound(problem: Problem, shape: Shape) -> float:
+    sampler = SAMPLERS[problem.config.algorithm]
     c, norms, trace, eigenvalue = shape
     n, B = len(norms), problem.batch_size
     alpha = _stable_alpha(problem, shape)
