@@ -146,6 +146,7 @@ def test_a_bug_shows_only_where_it_matters(verdicts):
 def test_an_ignored_argument_is_found(verdicts):
     (verdict,) = verdicts(PLAIN.replace("W -= alpha *", "W -= 0.1 *"), [SCAN])
     assert verdict.difference.startswith("update 1,")
+    assert verdict.bugs == ["alpha is ignored: it is always 0.1"]
 
 
 def test_sgdruns_own_functions_are_right(verdicts):

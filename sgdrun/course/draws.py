@@ -32,7 +32,7 @@ def check_draws(batches: Sequence[Batch], n: int, B: int) -> None:
             if in_order
             else "the same draws are used again and again",
         )
-    for example in range(n):
+    for example in sorted(range(n), key=drawn.count):  # one that is left out makes all others frequent
         if _is_implausible(count := drawn.count(example), len(drawn), 1 / n):
             raise Wrong(
                 f"example {example} of 0 to {n - 1} comes {count} times in {len(drawn):,} draws, not about"

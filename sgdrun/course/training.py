@@ -58,7 +58,16 @@ def check_training(method: Method, subject: Subject) -> None:
             _check_numbers(subject, replay, numbers)
         subject.last_call = call
         raise
-    _check_updates(subject, Replay(method, second))
+    try:
+        _check_updates(subject, Replay(method, second))
+    except Wrong as wrong:
+        # The first call was right, so a value of that call may be written into the code.
+        models = _moved(_saved(subject, Replay(method, second)), Replay(method, second))
+        for name in (name for name in subject.parameters if isinstance(first.get(name), float)):
+            kept = Replay(method, second | {name: first[name]})
+            if models and len(kept.follow(models, style).batches) == len(models):
+                raise Wrong(wrong.difference, f"{name} is ignored: it is always {first[name]}") from None
+        raise
 
     _check_period(subject, Replay(method, second | {"monitor_period": 2}, alike=True), style)
     try:
@@ -94,11 +103,13 @@ def _saved(subject: Subject, replay: Replay) -> list[Any]:
     return models
 
 
+def _moved(models: list[Any], replay: Replay) -> list[Any]:
+    return models[1:] if models and close(models[0], replay.W0).all() else models
+
+
 def _check_updates(subject: Subject, replay: Replay) -> Trace:
     """Of a call that saves every model."""
-    models = _saved(subject, replay)
-    if models and close(models[0], replay.W0).all():
-        models = models[1:]
+    models = _moved(_saved(subject, replay), replay)
     trace = replay.follow(models)
     if len(trace.batches) < len(models):
         trace = _explained(replay, models, trace)
