@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from sgdrun.config import Config
 from sgdrun.config.schema import ONLY_AT_THE_END, SINGLE_EXAMPLE_ALGORITHMS
 from sgdrun.config.search import Searched
@@ -21,6 +23,7 @@ LIMITS = {"beta": (0.0, 0.9999), "beta2": (0.0, 0.999999), "gamma": (1e-12, 1e6)
 MEMORIES = ("beta", "beta2")  # what matters is the length of the memory, 1 / (1 − beta)
 PENALTIES = ("gamma", "l1", "weight_decay")  # they matter over many decades, so their lattice is wider
 START_IN_PLACE_OF_ZERO = 1e-4
+L1_START = 0.02
 START_WITHOUT_AUTO = 1.0
 
 Merit = Callable[[Replicates], tuple[float, ...]]
@@ -78,6 +81,15 @@ def _limits(key: str, job: Job) -> tuple[float, float]:
     return LIMITS.get(key, ANY_VALUE)
 
 
+def _start_in_place_of_zero(key: str, job: Job) -> float:
+    """For l1, a share of the value that would keep all weights at 0."""
+    if key != "l1":
+        return START_IN_PLACE_OF_ZERO
+    gradient = job.problem.objective().gradient(np.zeros(job.problem.parameter_shape))
+    largest = np.abs(gradient[:, : job.problem.features]).max()
+    return float(f"{L1_START * largest:.1g}") or START_IN_PLACE_OF_ZERO
+
+
 def _axis(searched: Searched, job: Job, metric: str, factor: float) -> Axis:
     key, config, place = searched.key, job.config, searched.place
     own = config.get(key)
@@ -105,7 +117,7 @@ def _axis(searched: Searched, job: Job, metric: str, factor: float) -> Axis:
     low, high = searched.bounds or (max(lowest, 1) if whole else lowest, highest)
     if key == "batch_size":
         low, high = min(low, highest), min(high, highest)
-    start = min(max(own if own or memory else START_IN_PLACE_OF_ZERO, low), high)
+    start = min(max(own if own or memory else _start_in_place_of_zero(key, job), low), high)
     spacing = factor**2 if key in PENALTIES else factor
     return Axis(key, start, low, high, spacing, whole=whole, memory=memory, of_objective=of_objective)
 

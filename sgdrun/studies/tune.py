@@ -68,7 +68,7 @@ class Tuning:
     def table(self) -> Table:
         best, metric = self.trials[0], METRICS[self.rank_by]
         finished = [trial for trial in self.trials if trial.run.has_model]
-        shown = finished[:SHOWN]
+        shown = [best, *sorted(finished[1:], key=lambda trial: self.value(trial) or 0.0)][:SHOWN]
         columns = {"trial": [str(trial.number) for trial in shown]}
         columns |= {key: [value_text(key, trial.settings[key]) for trial in shown] for key in best.settings}
         values = [self.value(trial) or 0.0 for trial in shown]
@@ -81,6 +81,8 @@ class Tuning:
             f"{counted(count, 'trial')}: {len(finished)} finished, {count - len(finished)} diverged.",
             f"Best by {metric.title}: {describe(best.settings, list(best.settings))}.",
         ]
+        if values[0] > min(values):
+            notes.append("Where the objective is searched, results that agree in five digits are a tie.")
         return Table.of(columns, notes)
 
 
@@ -114,7 +116,7 @@ def run_tuning(spec: TuningSpec, pool: Pool, arrays: Arrays | None = None) -> Tu
             f"optimizer '{first.config.optimizer}' has no use for alpha. Name a key to search, such as"
             " --search gamma."
         )
-    search = _Tuner(base, axes, FACTOR, final_merit(criterion))
+    search = _Tuner(base.replace(name=f"{first.name}-trial"), axes, FACTOR, final_merit(criterion))
     if not any(each.bounds for each in spec.searched):
         search.own = tuple(first.config.get(axis.key) or 0 for axis in axes)
     with progress_bar("tuning", spec.trials + 1):
