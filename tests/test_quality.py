@@ -12,9 +12,10 @@ from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 
 import sgdrun
+from sgdrun.data import room
 from sgdrun.files import cache_folder
 from sgdrun.objectives.metrics import METRICS
-from sgdrun.runner import confusion, trivial
+from sgdrun.runner import confusion
 
 TWO_FILES = ("data=train.csv", "test_data=test.csv", "target=y", "engine=numpy")
 
@@ -42,7 +43,7 @@ def shown(*arguments):
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(confusion, "BLOCK_VALUES", 20)
     monkeypatch.setattr(confusion, "RANKED_AT_ONCE", 7)
-    monkeypatch.setattr(trivial, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(room, "SPAN", 7)
 
 
 @pytest.mark.parametrize(
@@ -212,3 +213,44 @@ def test_every_metric_is_listed_filtered_and_sorted(correlated):
     middle = np.mean([run["test_loss"] for run in runs])
     assert [run["config"]["alpha"] for run in invoke_json("list", f"test_loss>{middle}")] == [0.01]
     assert {"gradient_norm", "distance", "test_loss"} <= set(invoke("list").stdout.split())
+
+
+@pytest.mark.parametrize("engine", ["numpy", "compiled"])
+def test_errors_follow_the_weights(engine):
+    X, y = classes(2)
+    y[-5:] = "new"
+    weights = np.random.default_rng(0).integers(0, 4, len(y))
+    X = np.column_stack([X, weights])
+    table("train.csv", X[:150], y[:150]), table("test.csv", X[150:], y[150:])
+    run, found = shown(*TWO_FILES[:3], "weight=x2", "epochs=20", f"engine={engine}")
+    true, weights = y[150:], weights[150:]
+    accuracy = metrics.accuracy_score(true, run.predict("test.csv"), sample_weight=weights)
+    assert run.result("test_error") == pytest.approx(1 - accuracy)
+    loss = metrics.log_loss(true[:-5], run.predict_proba("test.csv")[:-5], sample_weight=weights[:-5])
+    assert run.result("test_loss") == pytest.approx(loss)
+    assert found["trivial_rule"]["errors"]["test"] == pytest.approx(np.average(true != "c1", weights=weights))
+
+
+def test_tuning_ignores_rows_without_weight_and_leaves_the_name_to_the_users_run():
+    x, is_junk = np.random.default_rng(0).normal(size=90), np.arange(90) % 3 == 0
+    table("t.csv", np.column_stack([x, ~is_junk]), np.where(is_junk, -20 * x, 2 * x))
+    settings = ("data=t.csv", "target=y", "weight=x1", "optimizer=auto", "engine=numpy")
+    (run,) = invoke_json("train", *settings)
+    invoke("tune", *settings, "--search", "gamma", "--trials", "5", "-o", "best.yaml")
+    assert sgdrun.train("best.yaml").coefficients()["x0"] == pytest.approx([2], abs=0.01)
+    assert invoke_json("show", "t")[0]["dir"] == run["dir"]
+
+
+def test_huber_reaches_targets_that_are_many_deltas_away():
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    table("t.csv", X, X @ [1e5, -3e4])
+    _, found = shown("data=t.csv", "target=y", "model=huber", "epochs=20", "engine=numpy")
+    assert found["amounts"]["test"]["r2"] > 0.99
+
+
+def test_the_zeros_of_l1_are_shown_as_zeros():
+    kinds = np.array(list("abcd") * 30)
+    table("t.csv", kinds[:, None], 5.5 * (kinds == "a"))
+    run, _ = shown("data=t.csv", "target=y", "model=least-squares", "l1=0.1", "engine=numpy")
+    assert [name for name, (value,) in run.coefficients().items() if value] == ["(intercept)", "x0=a"]
+    assert "End the name in .csv" in invoke("predict", "t", "t.csv", "-o", "out.xlsx", status=2).stderr

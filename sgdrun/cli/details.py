@@ -17,6 +17,11 @@ from sgdrun.text import counted, metric_text, number, table_text
 
 MOST_CLASSES = 20
 MOST_MISTAKES = 10
+SCORES = {
+    "logistic": "the log-odds",
+    "softmax": "the logarithms of the probabilities, but for a constant",
+    "poisson": "the logarithm of the expected count",
+}
 HOW_TO_TRAIN = {
     *TRAINING_KEYS,
     *BUILT_IN_KEYS,
@@ -72,6 +77,8 @@ def coefficient_lines(run: Run, coefficients: dict[str, list[float]], show_all: 
         for name, values in coefficients.items()
     ]
     lines = [f"Coefficients, in the data's own units{part}", table_text(["feature", *titles], rows)]
+    if score := SCORES.get(run.config["model"]):
+        lines.append(f"They add up to {score}.")
     return [*lines, "", caveat] if (caveat := coefficients_caveat(run)) else lines
 
 

@@ -19,11 +19,12 @@ from sgdrun.text import metric_text, number
 @json_option
 def optimum(reference: str, runs_dir: Path, as_json: bool) -> None:
     """Compute the minimum f* of a run's objective. `plot --kind gap` draws f − f*."""
-    from sgdrun.store.catalog import find_run
-    from sgdrun.studies.optimum import optimum_of
+    from sgdrun.store.catalog import find_run, find_runs
+    from sgdrun.studies.optimum import objective_of, optimum_of
     from sgdrun.training.stopping import NO_MINIMUM
 
-    run = find_run(runs_dir, reference)
+    runs = find_runs(runs_dir, reference)
+    run = runs[-1] if len(set(map(objective_of, runs))) == 1 else find_run(runs_dir, reference)
     found = optimum_of(run)
     gap = None if found.loss is None or run.train_loss is None else run.train_loss - found.loss
     if as_json:

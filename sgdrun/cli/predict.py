@@ -6,7 +6,23 @@ from pathlib import Path
 import click
 
 from sgdrun.cli.common import runs_dir_option, say
+from sgdrun.errors import InputError
 from sgdrun.text import counted, metric_text
+
+OTHER_FORMATS = (
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".json",
+    ".npz",
+    ".npy",
+    ".gz",
+    ".bz2",
+    ".xz",
+    ".zip",
+)
 
 
 @click.command()
@@ -23,7 +39,10 @@ from sgdrun.text import counted, metric_text
     "-p", "--probabilities", "--proba", is_flag=True, help="Add a column of probabilities for each class."
 )
 @click.option(
-    "--keep", metavar="COLUMN", multiple=True, help="Copy a column, such as an id, beside the predictions."
+    "--keep",
+    metavar="COLUMN",
+    multiple=True,
+    help="Copy a column, such as an id, beside the predictions. Repeat it for more.",
 )
 @runs_dir_option
 def predict(
@@ -46,6 +65,8 @@ def predict(
     from sgdrun.store.outputs import check_output
 
     run = find_run(runs_dir, reference)
+    if output and output.suffix.lower() in OTHER_FORMATS:
+        raise InputError(f"{output}: predictions are written as CSV. End the name in .csv.")
     if output:
         check_output(output, [file, *run.inputs()])
     predictions = prediction.predict(run, file, from_overrides(words, prediction.READING_KEYS), keep)

@@ -65,7 +65,9 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
             names += categories or [f"{column.name}: {column.part}" if column.part else column.name]
         return names
 
-    def in_original_units(self, weights: Array, bias: Array) -> tuple[Array, Array]:
+    def in_original_units(
+        self, weights: Array, bias: Array, from_average: bool = True
+    ) -> tuple[Array, Array]:
         """The weights and bias that give the same scores on features as the file has them."""
         centre, scale = np.array(self.centre or 0.0), np.array(self.scale or 1.0) * self.divisor
         if self.kind == "table":
@@ -74,9 +76,8 @@ class Recipe(msgspec.Struct, frozen=True, omit_defaults=True):
             scale = np.repeat([column.scale for column in self.columns], sizes)
             weights = weights.copy()
             for column, end in zip(self.columns, np.cumsum(sizes), strict=True):
-                if (
-                    column.shares and bias.any()
-                ):  # a constant can move between a column's categories and the bias
+                # A constant can move between a column's categories and the bias.
+                if from_average and column.shares and bias.any():
                     own = weights[:, end - len(column.shares) : end]
                     usual = own @ np.array(column.shares)
                     own -= usual[:, None]

@@ -73,9 +73,9 @@ def remark_lines(remarks: Counter[str]) -> list[str]:
     """The count goes where a remark says {cells} or {empty cells}."""
     lines = []
     for remark, count in sorted(remarks.items()):
-        for noun in ("cell", "empty cell"):
-            remark = remark.replace(f"{{{noun}s}}", counted(count, noun))
-        lines.append(remark)
+        before, _, rest = remark.partition("{")
+        plural, _, after = rest.partition("}")
+        lines.append(before + counted(count, plural[:-1]) + after if rest else remark)
     return lines
 
 

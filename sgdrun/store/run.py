@@ -187,7 +187,10 @@ class Run:
 
     def coefficients(self, most: int | None = None) -> dict[str, list[float]]:
         """By feature, a coefficient for each output in the data's own units; or only the `most` largest weights."""
-        weights, bias = self.recipe.in_original_units(self.weights.astype(np.float64), self.bias)
+        from_average = not self.config.get("l1")  # its zeros must stay zeros
+        weights, bias = self.recipe.in_original_units(
+            self.weights.astype(np.float64), self.bias, from_average
+        )
         names = self.recipe.feature_names()
         chosen = np.sort(np.argsort(-np.abs(self.weights).max(axis=0), kind="stable")[:most])
         named = {names[feature]: weights[:, feature].tolist() for feature in chosen}

@@ -19,11 +19,14 @@ OBJECTIVE_KEYS = ("model", "delta", "gamma", "l1", "bias")
 log = logging.getLogger(__name__)
 
 
+def objective_of(run: Run) -> tuple[object, ...]:
+    return run.record.data_fingerprint, *(run.config.get(key) for key in OBJECTIVE_KEYS)
+
+
 def optimum_of(run: Run, arrays: Arrays | None = None) -> Optimum:
     if run.config["model"] not in LOSSES or LOSSES[run.config["model"]].function:
         raise InputError(f"{run.dir}: f* is known only for the built-in models. Plot train_loss instead.")
-    objective = [run.record.data_fingerprint, *(run.config.get(key) for key in OBJECTIVE_KEYS)]
-    path = run.dir.parent / "optima" / f"{digest(source_digest(*NUMERICAL_CODE), objective)}.json"
+    path = run.dir.parent / "optima" / f"{digest(source_digest(*NUMERICAL_CODE), objective_of(run))}.json"
     if (stored := read_json(path, tuple[Optimum, str])) and stored[1] == digest(stored[0]):
         return stored[0]
     dataset = dataset_of(run, arrays)

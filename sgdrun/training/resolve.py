@@ -1,5 +1,7 @@
 """Settling every default of a config against its data."""
 
+import functools
+import logging
 from typing import Any
 
 from sgdrun.config import Config
@@ -15,11 +17,11 @@ from sgdrun.objectives.metrics import METRICS
 from sgdrun.training.evaluation import stack_size_for
 from sgdrun.training.trainer import CHECKPOINTS_PER_EPOCH, checkpoint_count
 
-__all__ = ["check_methods", "resolve"]
-
 TOLERANCE = 1e-8
 MAX_PARAMETERS = 1_000_000_000
 MAX_CHECKPOINTS = 10_000_000
+
+log = logging.getLogger(__name__)
 
 
 def resolve(
@@ -82,10 +84,21 @@ def _with_defaults(problem: Problem) -> Problem:
     return problem.replace(**changes)
 
 
+@functools.cache  # once for all runs of a study
+def _warn_of_thresholding(name: str) -> None:
+    log.warning(
+        "With l1, the weights from '%s' are thresholded by alpha·l1. That minimises the stated objective only if"
+        " its step is alpha times a gradient.",
+        name,
+    )
+
+
 def _check(problem: Problem) -> None:
     config, total = problem.config, problem.total_updates
     if refusal := optimizer_of(config).refusal(problem):
         raise config.error(*refusal)
+    if config.l1 and optimizer_of(config).function:
+        _warn_of_thresholding(config.optimizer)
     with own_lines_shown(own_functions(config)):
         problem.loss.check(problem.examples.y)
     for name in config.track:

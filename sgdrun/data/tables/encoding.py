@@ -25,6 +25,7 @@ ROWS_AT_LEAST = 256  # in a block, so that a wide table is not slowed by the wor
 
 class _Categories:
     def __init__(self, column: Column) -> None:
+        self.name, self.first_unseen = column.name, ""
         self.exact = {category: number for number, category in enumerate(column.categories)}
         self.loose = {category_key(category): number for category, number in self.exact.items()}
 
@@ -35,7 +36,10 @@ class _Categories:
         if text.lower() in MISSING:
             return self.exact.get("", -1), FILLED
         number = self.loose.get(category_key(text), -1)
-        return number, UNSEEN if number < 0 else RESPELLED
+        if number >= 0:
+            return number, RESPELLED
+        self.first_unseen = self.first_unseen or text
+        return number, f"{UNSEEN}: column {quoted(self.name)}, such as {quoted(self.first_unseen)}"
 
 
 class Encoder:

@@ -83,7 +83,7 @@ class Table(Source):
         )
 
     def copied(self, name: str, rows: Array) -> list[str]:
-        name = self.cells.require(name, "to keep")
+        name = self.cells.require(name, "to keep; give --keep once for each" if "," in name else "to keep")
         pieces = (
             self.cells.piece(name, n).gather(some) for n, some in room.by_piece(self.cells.bounds, rows)
         )
