@@ -11,7 +11,7 @@ from sgdrun.data.rows import Array, Split, value_count
 from sgdrun.engines.numpy_scoring import numpy_scorer
 from sgdrun.methods.problem import Problem
 from sgdrun.objectives.metrics import METRICS
-from sgdrun.objectives.objective import Objective
+from sgdrun.objectives.objective import Objective, relative_weights
 from sgdrun.threads import map_in_order, serial_blas
 
 DIVERGED_ABOVE = 1e6  # times the loss at the start
@@ -32,10 +32,6 @@ def stack_size_for(problem: Problem, checkpoints: int) -> int:
     while size > 1 and (size * problem.parameter_bytes > STACK_BYTES or size >= 2 * checkpoints):
         size //= 2
     return size
-
-
-def _factors(split: Split) -> Array | None:
-    return None if split.weights is None else split.weights / (split.weights.mean() or 1)
 
 
 def _share_with_loss(problem: Problem, split: Split) -> float:
@@ -65,7 +61,7 @@ class Evaluator:
         if problem.config.engine == "compiled":
             from sgdrun.engines.compiled.scoring import compiled_scorer as make_scorer
         self.scorers = {
-            name: make_scorer(problem, split, _factors(split), self.stack_size)
+            name: make_scorer(problem, split, relative_weights(split), self.stack_size)
             for name, split in splits.items()
         }
         self.divisors = {
