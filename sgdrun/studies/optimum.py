@@ -9,18 +9,17 @@ from sgdrun.files import NUMERICAL_CODE, digest, read_json, source_digest, write
 from sgdrun.methods.problem import Problem
 from sgdrun.objectives.loss import LOSSES
 from sgdrun.runner.stored_data import config_of, dataset_of
+from sgdrun.store.comparable import MODEL_KEYS
 from sgdrun.store.run import Run
 from sgdrun.threads import available_cores
 from sgdrun.training.optimum import Optimum, find_optimum
 from sgdrun.training.stopping import NO_MINIMUM
 
-OBJECTIVE_KEYS = ("model", "delta", "gamma", "l1", "bias")
-
 log = logging.getLogger(__name__)
 
 
 def objective_of(run: Run) -> tuple[object, ...]:
-    return run.record.data_fingerprint, *(run.config.get(key) for key in OBJECTIVE_KEYS)
+    return run.record.data_fingerprint, *(run.config.get(key) for key in MODEL_KEYS)
 
 
 def optimum_of(run: Run, arrays: Arrays | None = None) -> Optimum:
