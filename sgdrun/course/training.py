@@ -58,16 +58,7 @@ def check_training(method: Method, subject: Subject) -> None:
             _check_numbers(subject, replay, numbers)
         subject.last_call = call
         raise
-    try:
-        _check_updates(subject, Replay(method, second))
-    except Wrong as wrong:
-        # The first call was right, so a value of that call may be written into the code.
-        models = _moved(_saved(subject, Replay(method, second)), Replay(method, second))
-        for name in (name for name in subject.parameters if isinstance(first.get(name), float)):
-            kept = Replay(method, second | {name: first[name]})
-            if models and len(kept.follow(models, style).batches) == len(models):
-                raise Wrong(wrong.difference, f"{name} is ignored: it is always {first[name]}") from None
-        raise
+    _check_second_call(subject, Replay(method, second), first, style)
 
     _check_period(subject, Replay(method, second | {"monitor_period": 2}, alike=True), style)
     try:
@@ -78,6 +69,19 @@ def check_training(method: Method, subject: Subject) -> None:
     if method.at_random:
         replay = Replay(method, first | {"num_epochs": DRAWS // DRAWN_FROM}, DRAWN_FROM)
         check_draws(_check_updates(subject, replay).batches, replay.n, replay.B)
+
+
+def _check_second_call(subject: Subject, replay: Replay, first: dict[str, Any], style: Bugs) -> None:
+    """The first call was right, so a value of that call may be written into the code."""
+    try:
+        _check_updates(subject, replay)
+    except Wrong as wrong:
+        models = _moved(_saved(subject, replay), replay)
+        for name in (name for name in subject.parameters if isinstance(first.get(name), float)):
+            kept = Replay(replay.method, replay.values | {name: first[name]})
+            if models and len(kept.follow(models, style).batches) == len(models):
+                raise Wrong(wrong.difference, f"{name} is ignored: it is always {first[name]}") from None
+        raise
 
 
 def _saved(subject: Subject, replay: Replay) -> list[Any]:
